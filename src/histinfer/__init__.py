@@ -1,0 +1,1 @@
+"""Limits and significances for pyhf workspaces by every method of the field."""

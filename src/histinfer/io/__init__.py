@@ -1,0 +1,1 @@
+"""JSON, patches, XML and ROOT histograms, read into a checked specification."""

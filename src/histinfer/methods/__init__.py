@@ -1,0 +1,1 @@
+"""Statistics, ensembles, formulae, rules, posteriors and the look-elsewhere effect."""

@@ -1,0 +1,1 @@
+"""Chunks of toys: their seeds, the threads and clusters that run them, and their store."""
