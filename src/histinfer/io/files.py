@@ -1,0 +1,99 @@
+"""Files and JSON text to Python objects, within the stated limits."""
+
+import json
+import os
+import sys
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from histinfer.errors import InputError
+
+MAX_BYTES = 512 * 2**20
+MAX_DEPTH = 64
+
+FilePath = str | os.PathLike[str]
+
+_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def describe(source: object, kind: str = "workspace") -> str:
+    """What messages call a source: its path, or its kind if it is an object in memory."""
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if source == "-" else str(source)
+    return f"the {kind}"
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """The content of a file, or of standard input for "-"."""
+    try:
+        if path == "-":
+            content = sys.stdin.buffer.read(MAX_BYTES + 1)
+        else:
+            with open(path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+                _check_size(size, path)
+                content = file.read(size or MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{describe(path)}: cannot be read ({error.strerror}). Check the path.") from None
+    _check_size(len(content), path)
+    return content
+
+
+def _check_size(size: int, path: FilePath) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{describe(path)}: larger than the limit of {MAX_BYTES >> 20} MiB. Split the file.")
+
+
+def read_json(source: object, kind: str = "workspace") -> Any:
+    """The content of a JSON file, or a copy in plain Python types of an object that stands for one."""
+    if isinstance(source, str | os.PathLike):
+        return parse_json(read_bytes(source), describe(source))
+    try:
+        return msgspec.to_builtins(source, enc_hook=lambda array: array.tolist())
+    except (AttributeError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"the {kind} is not JSON data ({error}). Use dicts, lists, arrays, numbers and strings."
+        ) from None
+
+
+def parse_json(text: bytes, origin: str) -> Any:
+    if _too_deep(text):
+        raise InputError(
+            f"{origin}: JSON nested deeper than the limit of {MAX_DEPTH} levels. Check the file."
+        )
+    try:
+        document = msgspec.json.decode(text)
+        if msgspec.json.encode(document).count(b":") == text.count(b":"):  # no repeated key was dropped
+            return document
+    except (ValueError, msgspec.DecodeError):
+        pass
+    # Several times slower, but it gives the line of a fault, and lets NaN through to be refused by name.
+    try:
+        return json.loads(text, object_pairs_hook=_unique_keys)
+    except (ValueError, RecursionError) as error:
+        reason = error if text.strip() else "it is empty"
+        raise InputError(
+            f"{origin}: not valid JSON ({reason}). Check that it is complete, uncompressed and in UTF-8."
+        ) from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entry = dict(pairs)
+    if len(entry) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        place = f"the entry named {entry['name']!r}" if "name" in entry else "one object"
+        raise ValueError(f"the key {key!r} appears twice in {place}")
+    return entry
+
+
+def _too_deep(text: bytes) -> bool:
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])  # those outside strings
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")  # strips the innermost level
+    return b"[]" in brackets or b"[" * MAX_DEPTH in brackets
