@@ -1,0 +1,137 @@
+"""Run chunks of toys and signal points on threads or a cluster, with the same numbers everywhere."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from numbers import Integral
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+
+from histinfer.errors import InputError
+from histinfer.toys import seeds
+from histinfer.toys.job import Chunk, Job, Keyed
+from histinfer.toys.store import Shelf, Store
+from histinfer.toys.threads import completed, serial_blas, usable_cores
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Order(NamedTuple):
+    """One chunk to draw."""
+
+    job: Job
+    job_digest: str
+    seed: int
+    number: int
+
+
+def _draw(model: Keyed, order: _Order) -> Chunk:
+    return order.job(model, seeds.generator(order.seed, order.job_digest, order.number))
+
+
+def _whole_number(name: str, value: int, least: int) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"--{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+class Runner:
+    """Draws chunks of toys, and keeps them in `store` if one is given.
+
+    `client` is a Dask client or a scheduler's address. `progress(done, asked)` is called on the calling
+    thread: by `run` with the toys of all its calls so far, and by `map` with the items of that call.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int,
+        threads: int | None = None,
+        store: str | os.PathLike[str] | None = None,
+        client: Client | str | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.seed = _whole_number("seed", seed, 0)
+        self.threads = usable_cores() if threads is None else _whole_number("threads", threads, 1)
+        self._store = None if store is None else Store(store, create=True)
+        self._client = client
+        self._progress = progress or _ignore
+        self._done = self._asked = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Leave the cluster. A client that was passed in stays open."""
+
+    def twin(self) -> Runner:
+        """A picklable one-thread runner with this seed and store, for the function that `map` calls.
+
+        One twin serves all items at once, and needs no closing.
+        """
+        twin = Runner(seed=self.seed, threads=1)
+        twin._store = self._store
+        return twin
+
+    def run(self, model: Keyed, requests: Sequence[tuple[Job, range]]) -> list[list[Chunk]]:
+        """For each (job, indices), those chunks in order: from the store if it has them, else drawn."""
+        self._asked += sum(job.size * len(indices) for job, indices in requests)
+        chunks: list[dict[int, Chunk]] = [{} for _ in requests]
+        missing: list[tuple[_Order, Shelf | None, dict[int, Chunk]]] = []
+        for (job, indices), found in zip(requests, chunks, strict=True):
+            job_digest = seeds.digest(job.describe())
+            shelf = self._store.shelf(model, job) if self._store else None
+            for index in indices:
+                if shelf and (chunk := shelf.load(self.seed, index)) is not None:
+                    found[index] = chunk
+                    self._done += job.size
+                else:
+                    missing.append((_Order(job, job_digest, self.seed, index), shelf, found))
+        self._progress(self._done, self._asked)
+
+        def draw_and_keep(model: Keyed, position: int) -> None:
+            order, shelf, found = missing[position]
+            found[order.number] = chunk = _draw(model, order)
+            if shelf:
+                shelf.save(self.seed, order.number, chunk)
+
+        drawn = completed(draw_and_keep, model, range(len(missing)), self.threads)
+        with serial_blas(), closing(drawn):
+            for position, _ in drawn:
+                self._done += missing[position][0].job.size
+                self._progress(self._done, self._asked)
+        return [[found[i] for i in indices] for (_, indices), found in zip(requests, chunks, strict=True)]
+
+    def others(self, model: Keyed, job: Job) -> list[Chunk]:
+        """The stored chunks of this model and job that other seeds made, by seed and index."""
+        if self._store is None:
+            return []
+        shelf = self._store.shelf(model, job)
+        chunks = (shelf.load(seed, index) for seed, index in shelf.entries() if seed != self.seed)
+        return [chunk for chunk in chunks if chunk is not None]
+
+    def map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> list[Result]:
+        """`[function(shared, item) for item in items]`, in parallel. Put a `twin` in `shared` for toys."""
+        items = list(items)
+        results: dict[int, Result] = {}
+        self._progress(0, len(items))
+        with serial_blas(), closing(completed(function, shared, items, self.threads)) as finished:
+            for position, result in finished:
+                results[position] = result
+                self._progress(len(results), len(items))
+        return [results[position] for position in range(len(items))]
+
+
+def _ignore(done: int, asked: int) -> None:
+    pass
