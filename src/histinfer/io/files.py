@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import sys
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -47,6 +49,10 @@ def _check_size(size: int, path: FilePath) -> None:
         raise InputError(f"{describe(path)}: larger than the limit of {MAX_BYTES >> 20} MiB. Split the file.")
 
 
+def is_xml(content: bytes) -> bool:
+    return re.match(rb"[^\w{\[]*<", content) is not None  # after any byte-order mark and white space
+
+
 def read_json(source: object, kind: str = "workspace") -> Any:
     """The content of a JSON file, or a copy in plain Python types of an object that stands for one."""
     if isinstance(source, str | os.PathLike):
@@ -78,6 +84,23 @@ def parse_json(text: bytes, origin: str) -> Any:
         raise InputError(
             f"{origin}: not valid JSON ({reason}). Check that it is complete, uncompressed and in UTF-8."
         ) from None
+
+
+def to_json(document: Any) -> bytes:
+    """Indented JSON, with each list of numbers on one line."""
+    text = msgspec.json.format(msgspec.json.encode(document), indent=2)
+    return (
+        re.sub(rb"\[\n[-+0-9.e,\s]+\]", lambda found: b"[%s]" % b" ".join(found[0][1:-1].split()), text)
+        + b"\n"
+    )
+
+
+def write_bytes(path: FilePath, content: bytes) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

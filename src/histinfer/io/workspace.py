@@ -7,7 +7,7 @@ from typing import Any
 from histinfer.errors import InputError
 from histinfer.io import checks, schema
 from histinfer.io.auxiliary import is_auxiliary
-from histinfer.io.files import FilePath, describe, read_json
+from histinfer.io.files import FilePath, describe, is_xml, parse_json, read_bytes, read_json
 from histinfer.io.patches import measurement_index, patched
 from histinfer.model.spec import Specification
 
@@ -15,9 +15,20 @@ Source = FilePath | Mapping[str, Any]
 Patch = FilePath | Sequence[Mapping[str, Any]]
 
 
-def read_workspace(source: Source) -> dict[str, Any]:
-    """The unchecked workspace in a JSON or top-level XML file, standard input ("-") or a dict (copied)."""
-    workspace = read_json(source)
+def read_workspace(source: Source, *, measurement: str | None = None) -> dict[str, Any]:
+    """The unchecked workspace in a JSON or top-level XML file, standard input ("-") or a dict (copied).
+
+    `measurement` matters only to XML, where a measurement can change the channels.
+    """
+    if isinstance(source, str | os.PathLike):
+        content = read_bytes(source)
+        if is_xml(content):
+            from histinfer.io.histfactory import read_xml  # uproot takes a third of a second to import
+
+            return read_xml(content, source, measurement=measurement)
+        workspace = parse_json(content, describe(source))
+    else:
+        workspace = read_json(source)
     if not isinstance(workspace, dict) or "patches" in workspace:
         raise InputError(
             f"{describe(source)}: not a workspace, which is a JSON object with channels. "
@@ -75,6 +86,8 @@ def read_specification(
 ) -> Specification:
     """Read, patch and check a workspace."""
     patches = [patches] if isinstance(patches, str | os.PathLike) else list(patches)
-    workspace = apply_patches(read_workspace(source), patches, measurement=measurement)
+    workspace = apply_patches(
+        read_workspace(source, measurement=measurement), patches, measurement=measurement
+    )
     origin = " with ".join([describe(source), *(describe(patch, "patch") for patch in patches)])
     return specify(workspace, measurement=measurement, poi=poi, blind=blind, origin=origin)
