@@ -1,9 +1,17 @@
 """A cheap model and job for the runner, importable by Dask workers too."""
 
+import os
+import signal
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+
+from histinfer.toys.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Forbidden(Gauss):
         raise AssertionError("a stored chunk was drawn again")
 
 
+def draw(indices=range(6), job=None, model=None, seed=1, **options):
+    with Runner(seed=seed, **options) as runner:
+        return runner.run(model or Model(), [(job or Gauss(), indices)])[0]
+
+
 def point(runner, shift):
     """What a signal point does inside `Runner.map`."""
     (chunks,) = runner.run(Model(shift), [(Gauss(), range(3))])
@@ -49,3 +62,18 @@ def assert_same(chunks, expected):
         assert list(chunk) == list(other)
         for name in chunk:
             np.testing.assert_array_equal(chunk[name], other[name], strict=True)
+
+
+@contextmanager
+def started(*arguments, **options):
+    """A Python process that can import this module and hears Ctrl-C, killed at the end of the block."""
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs inherit "ignore"
+        **options,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

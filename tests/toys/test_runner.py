@@ -1,5 +1,6 @@
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -8,15 +9,10 @@ import time
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
-from toys.fakes import Gauss, Model, assert_same, point
+from toys.fakes import Forbidden, Gauss, Model, assert_same, draw, point, started
 
 from histinfer.errors import InputError
 from histinfer.toys.runner import Runner
-
-
-def draw(indices=range(6), job=None, model=None, seed=1, **options):
-    with Runner(seed=seed, **options) as runner:
-        return runner.run(model or Model(), [(job or Gauss(), indices)])[0]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -122,3 +118,18 @@ with Runner(seed=1, client="tcp://127.0.0.1:0") as runner:
 def test_unusable_seeds_and_threads_are_named(options):
     with pytest.raises(InputError, match=f"--{list(options)[-1]} must be a whole number"):
         Runner(**options)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_keeps_finished_chunks_and_does_not_wait_for_work_in_hand(tmp_path, threads):
+    script = f"""
+from toys.fakes import Gauss, Model
+from histinfer.toys.runner import Runner
+with Runner(seed=1, threads={threads}, store={str(tmp_path)!r}, progress=print) as runner:
+    runner.run(Model(), [(Gauss(), range(4)), (Gauss(mu=2.0, pause=3600), range(4))])
+"""
+    with started("-uc", script, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert "256 512\n" in process.stdout
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=20)[1].endswith("KeyboardInterrupt\n")
+    assert_same(draw(range(4), Forbidden(), store=tmp_path), draw(range(4)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
@@ -17,6 +17,8 @@ from histinfer.toys.threads import completed, serial_blas, usable_cores
 if TYPE_CHECKING:
     from distributed import Client
 
+    from histinfer.toys.cluster import Cluster
+
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,6 +31,19 @@ class _Order(NamedTuple):
     job_digest: str
     seed: int
     number: int
+
+
+class _Gap(NamedTuple):
+    """A chunk that the store lacks, and where it goes."""
+
+    order: _Order
+    shelf: Shelf | None
+    chunks: dict[int, Chunk]
+
+    def fill(self, chunk: Chunk) -> None:
+        self.chunks[self.order.number] = chunk
+        if self.shelf:
+            self.shelf.save(self.order.seed, self.order.number, chunk)
 
 
 def _draw(model: Keyed, order: _Order) -> Chunk:
@@ -61,6 +76,7 @@ class Runner:
         self.threads = usable_cores() if threads is None else _whole_number("threads", threads, 1)
         self._store = None if store is None else Store(store, create=True)
         self._client = client
+        self._connection: Cluster | None = None
         self._progress = progress or _ignore
         self._done = self._asked = 0
 
@@ -72,6 +88,15 @@ class Runner:
 
     def close(self) -> None:
         """Leave the cluster. A client that was passed in stays open."""
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _cluster(self) -> Cluster:
+        from histinfer.toys.cluster import Cluster
+
+        self._connection = self._connection or Cluster(self._client)
+        return self._connection
 
     def twin(self) -> Runner:
         """A picklable one-thread runner with this seed and store, for the function that `map` calls.
@@ -86,7 +111,7 @@ class Runner:
         """For each (job, indices), those chunks in order: from the store if it has them, else drawn."""
         self._asked += sum(job.size * len(indices) for job, indices in requests)
         chunks: list[dict[int, Chunk]] = [{} for _ in requests]
-        missing: list[tuple[_Order, Shelf | None, dict[int, Chunk]]] = []
+        gaps: list[_Gap] = []
         for (job, indices), found in zip(requests, chunks, strict=True):
             job_digest = seeds.digest(job.describe())
             shelf = self._store.shelf(model, job) if self._store else None
@@ -95,21 +120,27 @@ class Runner:
                     found[index] = chunk
                     self._done += job.size
                 else:
-                    missing.append((_Order(job, job_digest, self.seed, index), shelf, found))
+                    gaps.append(_Gap(_Order(job, job_digest, self.seed, index), shelf, found))
         self._progress(self._done, self._asked)
-
-        def draw_and_keep(model: Keyed, position: int) -> None:
-            order, shelf, found = missing[position]
-            found[order.number] = chunk = _draw(model, order)
-            if shelf:
-                shelf.save(self.seed, order.number, chunk)
-
-        drawn = completed(draw_and_keep, model, range(len(missing)), self.threads)
-        with serial_blas(), closing(drawn):
-            for position, _ in drawn:
-                self._done += missing[position][0].job.size
+        with serial_blas(), closing(self._fill(model, gaps)) as filled:
+            for position, _ in filled:
+                self._done += gaps[position].order.job.size
                 self._progress(self._done, self._asked)
         return [[found[i] for i in indices] for (_, indices), found in zip(requests, chunks, strict=True)]
+
+    def _fill(self, model: Keyed, gaps: list[_Gap]) -> Generator[tuple[int, None], None, None]:
+        """Yield the position of each gap once it is filled. Workers send chunks back, and need no disk."""
+        if self._client is None or not gaps:
+            yield from completed(
+                lambda model, gap: gap.fill(_draw(model, gap.order)), model, gaps, self.threads
+            )
+            return
+        cluster = self._cluster()
+        drawn = cluster.completed(_draw, cluster.send(model, model.digest), [gap.order for gap in gaps])
+        with closing(drawn):
+            for position, chunk in drawn:
+                gaps[position].fill(chunk)
+                yield position, None
 
     def others(self, model: Keyed, job: Job) -> list[Chunk]:
         """The stored chunks of this model and job that other seeds made, by seed and index."""
@@ -126,7 +157,11 @@ class Runner:
         items = list(items)
         results: dict[int, Result] = {}
         self._progress(0, len(items))
-        with serial_blas(), closing(completed(function, shared, items, self.threads)) as finished:
+        if self._client is None:
+            finished = completed(function, shared, items, self.threads)
+        else:
+            finished = self._cluster().mapped(function, shared, items)
+        with serial_blas(), closing(finished):
             for position, result in finished:
                 results[position] = result
                 self._progress(len(results), len(items))

@@ -59,6 +59,9 @@ class Store:
                 f"format {FORMAT}. Upgrade histinfer, or name another folder."
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self.folder,)
+
     def shelf(self, model: Keyed, job: Job) -> "Shelf":
         """The chunks of this model and job."""
         description = {"model": model.digest, "job": job.describe(), "toys_per_chunk": int(job.size)}
@@ -103,6 +106,16 @@ class Store:
                 f"Cannot write to the toy store {self.folder}: {error.strerror}. The toys already in it are "
                 "kept: make room or allow writing, and run the same command again."
             ) from error
+
+
+def _on_worker(folder: Path) -> Store:
+    """Open a store that came in a pickle. A new one on a worker's own disk would hide and lose toys."""
+    if not os.path.exists(folder / MARKER):
+        raise InputError(
+            f"A worker cannot see the toy store {folder}. Signal points keep their toys from the workers: "
+            "name a folder on a disk that they share, or run one --point at a time, which needs no such disk."
+        )
+    return Store(folder)
 
 
 class Shelf:

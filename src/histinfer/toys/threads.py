@@ -11,7 +11,7 @@ from typing import Any
 
 GRACE = 1.0  # seconds for which an interrupted run waits for the work in hand
 
-_pool_thread = threading.local()
+_this_thread = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
@@ -42,6 +42,16 @@ def serial_blas() -> Iterator[None]:
             _blas_limits.pop().restore_original_limits()
 
 
+@contextmanager
+def stopping_with(event: threading.Event) -> Iterator[None]:
+    """Once `event` is set, what this thread runs inline (a signal point's toys) stops at its next item."""
+    _this_thread.stopped = event
+    try:
+        yield
+    finally:
+        del _this_thread.stopped
+
+
 def completed(
     function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], threads: int
 ) -> Generator[tuple[int, Any], None, None]:
@@ -53,8 +63,8 @@ def completed(
     finished: queue.SimpleQueue[tuple[int, Any] | BaseException] = queue.SimpleQueue()
     stopped = threading.Event()
 
+    @stopping_with(stopped)
     def work() -> None:
-        _pool_thread.stopped = stopped
         while not stopped.is_set():
             try:
                 position, item = waiting.pop()
@@ -67,7 +77,7 @@ def completed(
                 stopped.set()
 
     if min(threads, len(items)) <= 1:
-        outer = getattr(_pool_thread, "stopped", stopped)  # a signal point's toys stop with its pool
+        outer = getattr(_this_thread, "stopped", stopped)
         for position, item in enumerate(items):
             if outer.is_set():
                 raise InterruptedError
