@@ -147,6 +147,16 @@ def test_a_worker_with_another_version_is_named(client):
         client.run(claim, __version__)
 
 
+def test_a_worker_without_histinfer_is_explained(client):
+    script = "import sys, dask.__main__; sys.modules['histinfer'] = None; dask.__main__.main()"
+    with (
+        started("-c", script, "worker", client.scheduler.address, *LOOPBACK, "--nthreads", 1, "--no-nanny"),
+        pytest.raises(HistinferError, match="No module named 'histinfer"),
+    ):
+        draw(range(1000), Gauss(pause=0.1), client=client)
+    wait_until(lambda: len(client.nthreads()) == 2)
+
+
 def test_ctrl_c_keeps_finished_chunks_and_leaves_the_cluster_clean(client, tmp_path):
     script = f"""
 from toys.fakes import Gauss, draw
@@ -172,9 +182,11 @@ def test_an_address_that_does_not_answer_is_named(impatient, listening):
 
 
 @pytest.mark.parametrize("client", ["no port", "nonsense://127.0.0.1:0", 8786])
-def test_what_is_no_client_or_address_is_refused(client):
+def test_what_is_no_client_or_address_is_refused_and_leaves_no_thread(client):
+    before = set(threading.enumerate())
     with pytest.raises(InputError, match="address"):
         draw(client=client)
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "freezes"])

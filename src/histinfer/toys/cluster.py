@@ -1,5 +1,6 @@
 """Work on a Dask cluster. Scheduling, retries and transport are Dask's."""
 
+import asyncio
 import concurrent.futures
 import logging
 import math
@@ -25,6 +26,7 @@ from histinfer.toys import parcel
 cloudpickle.register_pickle_by_value(parcel)
 
 PATIENCE = 8.0  # seconds for a scheduler to answer, and for one that starts no workers to be given one
+FAREWELL = 0.4  # seconds for each step of leaving, which Ctrl-C waits for
 WATCH_EVERY = 1.0  # seconds between looks at the scheduler
 TASK_SECONDS = 0.5  # a task's length, against the few milliseconds that Dask spends on it
 TASKS_PER_SECOND = 200  # on a large cluster tasks grow longer, to keep the scheduler to this rate
@@ -35,7 +37,16 @@ class _Client(distributed.Client):
     """Dask's timeout covers the connection but not the greeting, which a frozen scheduler never returns."""
 
     def start(self, **options: Any) -> None:
-        super().start(callback_timeout=PATIENCE, **options)  # type: ignore[no-untyped-call]
+        try:
+            super().start(callback_timeout=PATIENCE, **options)  # type: ignore[no-untyped-call]
+        except BaseException:
+            self.leave()  # or the garbage collector closes it later, and blocks whichever thread it runs on
+            raise
+
+    def leave(self) -> None:
+        # Closing while it tries to reconnect makes Dask log a traceback.
+        with suppress(OSError), distributed.utils.silence_logging_cmgr(logging.CRITICAL):
+            self.close(timeout=FAREWELL)  # type: ignore[no-untyped-call]
 
 
 class Cluster:
@@ -71,11 +82,9 @@ class Cluster:
         )
 
     def close(self) -> None:
-        for name in list(self._parcels):
-            self.withdraw(name)
+        self.withdraw(*self._parcels)
         if self._owned:
-            with suppress(OSError):
-                self._client.close(timeout=0.5)
+            self._client.leave()
 
     def send(self, shared: Any, label: str) -> str:
         """Give `shared` to each present and future worker, once for each label. Returns its name."""
@@ -95,16 +104,17 @@ class Cluster:
                         ) from error
         return name
 
-    def withdraw(self, name: str) -> None:
-        """Free the workers' copies of a parcel, and stop the toys that are still drawn from it."""
-        self._parcels.discard(name)
+    def withdraw(self, *names: str) -> None:
+        """Free the workers' copies of parcels, and stop the toys that are still drawn from them."""
+
+        async def unregister() -> None:
+            calls = [self._client.scheduler.unregister_worker_plugin(name=name) for name in names]
+            await asyncio.gather(*calls, return_exceptions=True)
+
+        self._parcels.difference_update(names)
         if self._client.status == "running":
-            try:
-                self._client.sync(
-                    self._client.scheduler.unregister_worker_plugin, name=name, callback_timeout=0.5
-                )
-            except (OSError, ValueError):  # a silent scheduler is not asked again; it may hold no such name
-                self._parcels.clear()
+            with suppress(OSError):  # the scheduler finishes the job if we do not wait
+                self._client.sync(unregister, callback_timeout=FAREWELL)
 
     def mapped(
         self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]

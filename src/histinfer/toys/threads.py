@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-GRACE = 1.0  # seconds for which an interrupted run waits for the work in hand
+GRACE = 0.5  # seconds for which an interrupted run waits for the work in hand
 
 _this_thread = threading.local()
 _blas_lock = threading.Lock()
