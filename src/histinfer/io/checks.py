@@ -170,13 +170,22 @@ def check_observations(
                     "Give the raw count, and model what was subtracted as a sample."
                 )
         elif channel.name not in optional:
-            raise InputError(f"{what} is missing. Add it (in XML, a Data element), or use --data asimov.")
+            spare = sorted(given.keys() - {other.name for other in channels})
+            hint = f" (no channel matches {choices(channel.name, spare)})" if spare else ""
+            raise InputError(
+                f"{what} is missing{hint}. Add it (in XML, a Data element), or use --data asimov."
+            )
     return counts
 
 
 def check_settings(settings: list[Setting], sets: dict[str, ParameterSet]) -> list[Setting]:
     """The settings that apply. As in pyhf, those of a parameter that no sample has are ignored."""
     used = [setting for setting in settings if setting.name in sets]
+    for name in (setting.name for setting in settings):
+        if name not in sets and name.strip() in sets:
+            raise InputError(
+                f"the settings of parameter {name!r} have white space around the name. Remove it."
+            )
     require_unique((setting.name for setting in used), "parameter")
     for setting in used:
         _check_setting(setting, sets[setting.name])

@@ -83,12 +83,11 @@ def build_workspace(description: Any, base: Path, origin: str) -> Json:
             built = [_ChannelBuilder(whole, channel, files).build() for channel in whole.channels]
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    settings = msgspec.json.decode(msgspec.json.encode(whole.parameters))
-    stated = [{key: value for key, value in setting.items() if value is not None} for setting in settings]
+    config = {"poi": whole.poi, "parameters": schema.plain_settings(whole.parameters)}
     return {
         "channels": [channel for channel, _ in built],
         "observations": [{"name": channel["name"], "data": counts} for channel, counts in built if counts],
-        "measurements": [{"name": whole.name, "config": {"poi": whole.poi, "parameters": stated}}],
+        "measurements": [{"name": whole.name, "config": config}],
         "version": "1.0.0",
     }
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ FilePath = str | os.PathLike[str]
 
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_INNERMOST = re.compile(rb"[\[{]\n[^\[\]{}]*\n *[\]}]")
 
 
 def describe(source: object, kind: str = "workspace") -> str:
@@ -41,6 +43,8 @@ def read_bytes(path: FilePath) -> bytes:
     except OSError as error:
         raise InputError(f"{describe(path)}: cannot be read ({error.strerror}). Check the path.") from None
     _check_size(len(content), path)
+    if not content:
+        raise InputError(f"{describe(path)}: it is empty. Check the step that wrote it.")
     return content
 
 
@@ -66,33 +70,41 @@ def read_json(source: object, kind: str = "workspace") -> Any:
 
 
 def parse_json(text: bytes, origin: str) -> Any:
-    if _too_deep(text):
+    try:
+        document, compact = _decode(text)
+    except RecursionError:
+        compact = None
+    except ValueError as error:
+        raise InputError(
+            f"{origin}: not valid JSON ({error}). Check that it is complete, uncompressed and in UTF-8."
+        ) from None
+    if compact is None or _too_deep(compact):
         raise InputError(
             f"{origin}: JSON nested deeper than the limit of {MAX_DEPTH} levels. Check the file."
         )
-    try:
+    return document
+
+
+def _decode(text: bytes) -> tuple[Any, bytes | None]:
+    """The document, and its text without white space."""
+    with suppress(ValueError, msgspec.DecodeError):
         document = msgspec.json.decode(text)
-        if msgspec.json.encode(document).count(b":") == text.count(b":"):  # no repeated key was dropped
-            return document
-    except (ValueError, msgspec.DecodeError):
-        pass
+        compact = msgspec.json.encode(document)
+        if compact.count(b":") == text.count(b":"):  # no repeated key was dropped
+            return document, compact
     # Several times slower, but it gives the line of a fault, and lets NaN through to be refused by name.
-    try:
-        return json.loads(text, object_pairs_hook=_unique_keys)
-    except (ValueError, RecursionError) as error:
-        reason = error if text.strip() else "it is empty"
-        raise InputError(
-            f"{origin}: not valid JSON ({reason}). Check that it is complete, uncompressed and in UTF-8."
-        ) from None
+    document = json.loads(text, object_pairs_hook=_unique_keys)
+    return document, msgspec.json.encode(document)
 
 
 def to_json(document: Any) -> bytes:
-    """Indented JSON, with each list of numbers on one line."""
-    text = msgspec.json.format(msgspec.json.encode(document), indent=2)
-    return (
-        re.sub(rb"\[\n[-+0-9.e,\s]+\]", lambda found: b"[%s]" % b" ".join(found[0][1:-1].split()), text)
-        + b"\n"
-    )
+    """Indented JSON, with each innermost list or object on one line."""
+
+    def one_line(found: re.Match[bytes]) -> bytes:
+        opening, *items, closing = (line.lstrip() for line in found[0].split(b"\n"))
+        return opening + b" ".join(items) + closing
+
+    return _INNERMOST.sub(one_line, msgspec.json.format(msgspec.json.encode(document), indent=2)) + b"\n"
 
 
 def write_bytes(path: FilePath, content: bytes) -> None:
@@ -119,4 +131,4 @@ def _too_deep(text: bytes) -> bool:
     brackets = b"".join(marks.split(b'"')[::2])  # those outside strings
     for _ in range(MAX_DEPTH):
         brackets = brackets.replace(b"[]", b"")  # strips the innermost level
-    return b"[]" in brackets or b"[" * MAX_DEPTH in brackets
+    return b"[]" in brackets

@@ -49,7 +49,7 @@ def patched(
 def _apply(workspace: dict[str, Any], operation: Any, measurement: str | None) -> dict[str, Any]:
     op = operation.get("op") if isinstance(operation, dict) else None
     if not isinstance(op, str) or op not in _NEEDS:
-        raise InputError(f"it has no valid 'op'. Use one of {', '.join(_NEEDS)}.")
+        raise InputError(f"its 'op' is {op!r}. Use one of {', '.join(_NEEDS)}.")
     for key in ("path", _NEEDS[op]):
         if key not in operation:
             raise InputError(f"{op!r} needs {key!r}. Add it.")
@@ -63,9 +63,9 @@ def _apply(workspace: dict[str, Any], operation: Any, measurement: str | None) -
         if op in ("move", "copy"):
             source = _steps(operation["from"], workspace, measurement)
             value = _get(workspace, source)
-            if len(path) > len(source) and path[: len(source)] == source:
-                raise LookupError("a part cannot be put inside itself")
-            if op == "move" and source:
+            if op == "move" and source != path:
+                if path[: len(source)] == source:
+                    raise LookupError("a part cannot be moved into itself")
                 workspace = _edited(workspace, source, "remove", None)
         result = _edited(workspace, path, op, value) if path else value
         if not isinstance(result, dict):

@@ -74,6 +74,15 @@ def _place(node: Any, path: str) -> str:
     return ", ".join(part for part in parts if part != "config")
 
 
+def plain_settings(settings: Iterable[Setting]) -> list[dict[str, Any]]:
+    """Settings as pyhf's JSON has them: lists for tuples, and no key for what is not stated."""
+    entries = [
+        {key: value for key, value in msgspec.structs.asdict(s).items() if value is not None}
+        for s in settings
+    ]
+    return [{**e, "bounds": list(map(list, e["bounds"]))} if "bounds" in e else e for e in entries]
+
+
 def require_unique(names: Iterable[str], kind: str, place: str = "") -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
