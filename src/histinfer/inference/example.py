@@ -22,7 +22,7 @@ MASS_RANGE = (0.0, 120.0)
 _SCALE_STEP = 0.1  # the relative change of the scale at α = ±1, nine times what the default data allow
 
 # With the other defaults, these put the paper's landmarks in place: the expected significance is below 5σ for
-# masses of about 32 to 52, and the expected 97.5% profile-likelihood limit is above 1 for about 28 to 61.
+# masses of about 32 to 52, and the expected 97.5% profile-likelihood limit is above 1 for about 26 to 60.
 _SIGNAL_YIELDS = {
     ("per-bin", "discovery"): 114.7,
     ("per-bin", "exclusion"): 37.4,

@@ -63,7 +63,9 @@ def _apply(workspace: dict[str, Any], operation: Any, measurement: str | None) -
         if op in ("move", "copy"):
             source = _steps(operation["from"], workspace, measurement)
             value = _get(workspace, source)
-            if op == "move" and source != path:
+            if op == "move":
+                if path == source:
+                    return workspace
                 if path[: len(source)] == source:
                     raise LookupError("a part cannot be moved into itself")
                 workspace = _edited(workspace, source, "remove", None)
