@@ -1,1 +1,57 @@
-"""Limits and significances for pyhf workspaces by every method of the field."""
+"""Limits and significances for pyhf workspaces by every method of the field.
+
+>>> import histinfer
+>>> result = histinfer.limit("workspace.json", method="frequentist")  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from histinfer.errors import HistinferError, InputError
+from histinfer.version import __version__
+
+if TYPE_CHECKING:
+    from histinfer.inference.cls import cls
+    from histinfer.inference.example import example
+    from histinfer.inference.fit import fit
+    from histinfer.inference.importing import import_workspace
+    from histinfer.inference.interval import interval
+    from histinfer.inference.limit import limit
+    from histinfer.inference.load import load
+    from histinfer.inference.merge import merge
+    from histinfer.inference.q_values import q_values
+    from histinfer.inference.significance import significance
+    from histinfer.model.model import Model
+
+__all__ = [
+    "HistinferError",
+    "InputError",
+    "Model",
+    "__version__",
+    "cls",
+    "example",
+    "fit",
+    "import_workspace",
+    "interval",
+    "limit",
+    "load",
+    "merge",
+    "q_values",
+    "significance",
+]
+
+# A verb lives in the module of its name, unless it is listed here.
+_HOMES = {"Model": "model.model", "import_workspace": "inference.importing"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `histinfer --help` needs no numba."""
+    if name == "compat":
+        return import_module(f"{__name__}.compat")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, f'inference.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "compat"]

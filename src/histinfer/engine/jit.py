@@ -1,0 +1,43 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels never allocate, so they need no reference counts, which cost more than a small model's fit.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a few lines of arithmetic into their callers."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, without the GIL, and cache it on disk."""
+    # numba notices a change only in the kernel's own file, so the name also carries the files it builds on.
+    function.__qualname__ += "_" + _source_digest(function.__module__)
+    return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+
+
+@cache
+def _source_digest(name: str) -> str:
+    module = sys.modules[name]
+    imported = {getattr(value, "__module__", None) or "" for value in vars(module).values()}
+    digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
+    for other in sorted(imported - {name}):
+        if other.startswith(f"{__package__}."):
+            digest.update(_source_digest(other).encode())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,104 @@
+"""Restarts for samples that several pulls together can inflate, or turn negative.
+
+Published models hold samples of a fraction of an event whose factors multiply up to hundreds. Such a
+sample is a lever: a fit may use it to explain a bin, or leave it alone, and the two are separate minima
+that no single pull connects. The cheapest way to move it is separable: for some κ, each pull minimises
+½ (α − a)² − κ ln|F(α)|. Tables of that optimum give each dataset its own start at the cost of a look-up.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from histinfer.engine.arrays import PROBES, Arrays, Floats, Indices
+
+_GRID = np.linspace(-4, 4, 41)  # for both α and its auxiliary datum a
+_KAPPAS = np.array(
+    [-1, -0.5, -0.25, -0.12, -0.06, 0, 0.04, 0.08, 0.12, 0.17, 0.24, 0.33, 0.45, 0.6, 0.85, 1.2, 1.7]
+)
+_WILD = 1.5  # a lever's ln(yield) can rise by at least this much within 1σ
+_VERY_WILD = 5.0
+_MOST = 6  # samples
+_DEAREST = 2.5  # no start is tried whose constraint terms cost more than the fit's, plus this
+
+
+class Lever(NamedTuple):
+    bin: int
+    pulls: Indices
+    data: Indices  # the pulls' auxiliary data
+    alpha: Floats  # (κ, pull, a) the optimum
+    log_factor: Floats  # (κ, pull, a) ln|F| there
+    log_nominal: float
+    negative: bool
+    wild: bool  # whether it is worth a second start, at a yield as large as most of the bin
+
+
+def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
+    rises = np.log(m.probe_factors[:, np.abs(PROBES) <= 1].max(axis=1, initial=1))
+    sums = np.concatenate([[0], np.cumsum(rises**2)])
+    wildness = np.sqrt(sums[m.groups["linear"]] - sums[m.groups["term"]])
+    groups = [g for g in np.argsort(-wildness)[:_MOST] if wildness[g] > _WILD]
+    if not groups:
+        return []
+    datum = np.zeros(len(m.columns), np.intp)
+    datum[m.normals["parameter"]] = m.normals["datum"]
+    base = np.ones(len(m.columns))
+    base[m.pulls] = 0
+    nominal = yields(base)[0]
+    cells = [
+        first + np.argmax(nominal[first:stop])
+        for first, stop in m.groups[groups][["cell", "cell_stop"]].tolist()
+    ]
+    points = np.tile(base, (len(_GRID), 1))
+    factors = np.empty((len(cells), len(m.pulls), len(_GRID)))
+    for i, j in enumerate(m.pulls):
+        points[:, j] = _GRID
+        factors[:, i] = yields(points)[:, cells].T
+        points[:, j] = 0
+
+    levers = []
+    for g, cell, factor in zip(groups, cells, factors, strict=True):
+        if nominal[cell] <= 0:
+            continue
+        factor /= nominal[cell]
+        strong = np.abs(factor[:, np.abs(_GRID) <= 1] - 1).max(axis=1) > 0.1
+        pulls, factor = m.pulls[strong].astype(np.intp), factor[strong]
+        depth = factor[:, np.abs(_GRID) <= 2].min(axis=1)
+        for flipped in [None, *(i for i in np.argsort(depth)[:2] if depth[i] < 0)]:
+            signed = np.where((np.arange(len(pulls)) == flipped)[:, None], -factor, factor)
+            levers.append(
+                Lever(
+                    int(m.cells["bin"][cell]), pulls, datum[pulls], *_optima(signed), float(np.log(nominal[cell])),
+                    negative=flipped is not None, wild=bool(wildness[g] > _VERY_WILD and flipped is None),
+                )
+            )  # fmt: skip
+    return levers
+
+
+def _optima(factor: Floats) -> tuple[Floats, Floats]:
+    """For each κ, pull and a: the best α among those with F > 0, and ln F there."""
+    log_factor = np.log(np.where(factor > 0, factor, 1))
+    gain = np.where(factor > 0, _KAPPAS[:, None, None] * log_factor, -np.inf).astype(np.float32)
+    constraint = 0.5 * np.subtract.outer(_GRID, _GRID).astype(np.float32) ** 2
+    best = (constraint - gain[:, :, None, :]).argmin(axis=-1)
+    return _GRID[best], log_factor[np.arange(len(factor))[:, None], best]
+
+
+def lever_starts(lever: Lever, theta: Floats, rates: Floats, data: Floats) -> list[tuple[Indices, Floats]]:
+    """Rows, and starts for them that give the lever a yield that matters in its bin."""
+    aux, pull = data[:, lever.data], np.arange(len(lever.pulls))
+    place = np.clip(np.rint((aux - _GRID[0]) / (_GRID[1] - _GRID[0])), 0, len(_GRID) - 1).astype(np.intp)
+    log_yield = lever.log_factor[:, pull, place].sum(axis=-1) + lever.log_nominal
+    rate = np.maximum(rates[:, lever.bin], 1e-3)
+    targets = [np.minimum(np.sqrt(rate), 0.5 * rate) if lever.negative else np.sqrt(rate)]
+    starts = []
+    for target in targets + [0.6 * rate] * lever.wild:
+        kappa = np.abs(log_yield - np.log(target)).argmin(axis=0)
+        alpha = lever.alpha[kappa[:, None], pull, place]
+        cost = 0.5 * ((alpha - aux) ** 2 - (theta[:, lever.pulls] - aux) ** 2).sum(axis=1)
+        rows = np.flatnonzero(cost < _DEAREST)
+        start = theta[rows]
+        start[:, lever.pulls] = alpha[rows]
+        starts.append((rows, start))
+    return starts

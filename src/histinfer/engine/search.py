@@ -1,0 +1,116 @@
+"""From the nearest minimum to the lowest one: retries for fits that fail, and restarts where they can pay."""
+
+import numpy as np
+
+from histinfer.engine.arrays import Floats, Indices
+from histinfer.engine.levers import lever_starts
+from histinfer.engine.likelihood import Fits, Likelihood
+
+_PATIENCE = 150
+_SMALLEST_DROP = 0.02  # of nll; a restart that cannot gain this much is not made
+_FLIPS = 3  # pulls that are tried in one round
+_ROUNDS = 4
+ROUGH = 2e-3  # the tolerance of restarts; only the ones that win are finished
+
+
+def keep_lower(fits: Fits, rows: Indices, trials: Fits, margin: float = 0.0) -> None:
+    """Replace `fits[rows[i]]` by the lowest trial that beats it. Any minimum beats a failure of the same height."""
+    score = trials.nll + np.where(trials.failed, 1e-3, 0)
+    order = np.argsort(-score, kind="stable")
+    order = order[score[order] < (fits.nll + np.where(fits.failed, 1e-3, -margin))[rows[order]]]
+    fits[rows[order]] = trials[order]
+
+
+def scatter(likelihood: Likelihood, count: int) -> Floats:
+    """Offsets of the free pulls for restarts. They are always the same, so a fit depends on its data alone."""
+    pulls = likelihood.pulls[likelihood.box.free[likelihood.pulls]]
+    offsets = np.zeros((count, len(likelihood.box.init)))
+    offsets[:, pulls] = np.random.default_rng(0).standard_normal((count, len(pulls)))
+    return offsets
+
+
+def _retry(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
+    """The ladder: go on with more patience, start from nearby, start afresh, and at last call Minuit."""
+    init, free = likelihood.box.init, likelihood.box.free
+    for rung in range(5):
+        rows = np.flatnonzero(fits.failed)
+        if not len(rows):
+            return
+        starts = fits.theta[rows]
+        if rung == 1:
+            rows, starts = (
+                np.repeat(rows, 4),
+                (starts[:, None] + 0.05 * scatter(likelihood, 4)).reshape(-1, len(init)),
+            )
+        elif rung == 2:
+            spread = np.where(free, np.random.default_rng(1).standard_normal((16, len(init))), 0)
+            afresh = np.where(free, init, starts)[:, None] + spread * np.linspace(0, 2, 16)[:, None]
+            rows, starts = np.repeat(rows, 16), afresh.reshape(-1, len(init))
+        elif rung == 4:
+            rows = rows[np.isfinite(fits.nll[rows])]
+            keep_lower(fits, rows, likelihood.minuit(data, rows, fits.theta[rows], tolerance))
+            return
+        keep_lower(fits, rows, likelihood.descend(data, rows, starts, tolerance, 10 * _PATIENCE))
+
+
+def restart(
+    likelihood: Likelihood, data: Floats, fits: Fits, rows: Indices, starts: Floats, tolerance: float
+) -> None:
+    """Improve `fits[rows[i]]` from `starts[i]`, where that leads lower."""
+    if len(rows):
+        trials = likelihood.descend(data, rows, starts, max(ROUGH, tolerance), _PATIENCE)
+        won = trials.nll < fits.nll[rows] - tolerance
+        finished = likelihood.descend(data, rows[won], trials.theta[won], tolerance, _PATIENCE)
+        keep_lower(fits, rows[won], finished, tolerance)
+
+
+def _pull_levers(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
+    if not likelihood.levers:
+        return
+    rates = likelihood.rates(fits.theta)
+    found = [pair for lever in likelihood.levers for pair in lever_starts(lever, fits.theta, rates, data)]
+    rows, starts = (np.concatenate(part) for part in zip(*found, strict=True))
+    restart(likelihood, data, fits, rows, np.where(likelihood.box.free, starts, fits.theta[rows]), tolerance)
+
+
+def _flip_pulls(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
+    """Restart with one pull moved, where `probe` finds room for a lower minimum; again for the fits that gain."""
+    pulls = likelihood.pulls
+    active = np.arange(len(fits))
+    tried = np.tile(~likelihood.box.free[pulls], (len(fits), 1))
+    for _ in range(_ROUNDS):
+        drops, targets = likelihood.probe(fits.theta[active], data[active])
+        drops[tried[active]] = 0
+        hopeful = np.flatnonzero(np.nanmax(drops, axis=1, initial=0) > _SMALLEST_DROP)
+        best = np.argsort(-drops[hopeful], axis=1)[:, :_FLIPS]
+        i, k = np.nonzero(drops[hopeful[:, None], best] > _SMALLEST_DROP)
+        place, pull = hopeful[i], best[i, k]
+        rows, before = active[place], fits.nll.copy()
+        tried[rows, pull] = True
+        starts = fits.theta[rows]
+        starts[np.arange(len(rows)), pulls[pull]] = targets[place, pull]
+        restart(likelihood, data, fits, rows, starts, tolerance)
+        active = np.flatnonzero(fits.nll < before - 0.5 * _SMALLEST_DROP)
+        if not len(active):
+            return
+
+
+def deepen(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
+    """Look for lower minima than `fits`, and mend the ones that failed."""
+    if len(fits) and likelihood.box.free[likelihood.pulls].any():
+        _pull_levers(likelihood, data, fits, tolerance)
+        _flip_pulls(likelihood, data, fits, tolerance)
+    _retry(likelihood, data, fits, tolerance)
+
+
+def nearest(likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float) -> Fits:
+    """One descent for each row of `data`, from its own start or from the same one."""
+    starts = np.broadcast_to(starts, (len(data), len(likelihood.box.init)))
+    return likelihood.descend(data, np.arange(len(data)), starts, tolerance, _PATIENCE)
+
+
+def minimise(likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float) -> Fits:
+    """The fit of each row of `data`: `nearest`, then `deepen`."""
+    fits = nearest(likelihood, data, starts, tolerance)
+    deepen(likelihood, data, fits, tolerance)
+    return fits

@@ -1,0 +1,140 @@
+"""One step of the fit: the weights W and the diagonal D that `solve` needs, and how far to trust the result.
+
+Each bin keeps an estimate z of n/ν, as in primal–dual methods, so that the first step is Fisher's and the
+last ones are Newton's. Bounds enter by Coleman and Li's scaling, D += |g|/distance. An empty bin whose
+rate can turn negative is given a count t that falls towards 0, which is a logarithmic barrier.
+"""
+
+import math
+from typing import NamedTuple
+
+from histinfer.engine.arrays import CODE0, Arrays, Flags, Floats
+from histinfer.engine.jit import helper
+from histinfer.engine.lanes import LaneArray, Lanes, Mask, lane_bits, splat, sqrt, where
+from histinfer.engine.objective import derivatives
+from histinfer.engine.probe import kinks
+from histinfer.engine.rates import TINY
+from histinfer.engine.scratch import Point, take
+from histinfer.engine.solve import System, newton_step
+
+_RIGID = 1e200  # D of a parameter that does not move
+_SOFTEST = 0.3  # D is at least this share of the constraint's curvature
+_BOUND_SHARE = 0.2  # below 1, a step reaches its bound instead of creeping up to it
+
+
+class Settings(NamedTuple):
+    lower: Floats  # (parameters)
+    upper: Floats
+    free: Flags
+    safe: Floats  # (parameters) a start with a negative rate retreats towards this point
+    poi: int
+    tolerance: float  # on the estimated distance to the minimum, in nll
+    patience: int  # the most steps of one fit
+
+
+class Weights(NamedTuple):
+    dual: LaneArray  # (bins) z
+    weight: LaneArray  # (bins) W = z/ν
+    least: LaneArray  # (parameters) the floor of D
+    reach: LaneArray  # (parameters) the scale of the damping
+    kink: LaneArray  # (parameters) half the jump of the gradient at 0
+
+
+@helper
+def new_weights(m: Arrays, buffer: Floats) -> Weights:
+    n = len(m.columns)
+    v = Weights(
+        take(buffer, m.n_bins), take(buffer, m.n_bins), take(buffer, n), take(buffer, n), take(buffer, n)
+    )
+    for c in m.normals:
+        v.least[c.parameter] = _SOFTEST * c.weight
+    return v
+
+
+@helper
+def _weigh_bins(m: Arrays, w: Point, s: System, v: Weights, count: Lanes, first: Mask) -> None:
+    """Set r = 1 − n/ν and W = z/ν, with z held near n/ν where there are events."""
+    for b in range(m.n_bins):
+        empty, inverse = w.data[b] == 0.0, 1.0 / w.rate[b]
+        ratio = (where(empty, count, w.data[b]) if m.guarded[b] else w.data[b]) * inverse
+        dual = max(0.5 * ratio, v.dual[b])
+        dual = where(first, 1.0, max(1e-9, where(empty, dual, min(2.0 * ratio, dual))))
+        w.residual[b], w.multiplier[b] = m.exposure[b] - ratio, m.exposure[b] - dual
+        v.dual[b], v.weight[b], s.variance[b] = dual, dual * inverse, w.rate[b] / dual
+
+
+@helper
+def _damp(m: Arrays, w: Point, v: Weights, damping: Lanes) -> None:
+    """Levenberg–Marquardt damping of the pulls, measured by the change of ln(yield) of samples that matter.
+
+    A product of large normsys factors is far from linear. Shortening the whole step for its sake would
+    stall every other parameter too.
+    """
+    for j in m.pulls:
+        v.reach[j] = v.least[j]
+    for g in m.groups:
+        size = splat(0.0)
+        for i in range(g.cell, g.cell_stop if g.linear > g.term else g.cell):
+            size += abs(w.cell[i]) / sqrt(w.rate[m.cells[i].bin])
+        for k in range(g.term, g.linear):
+            v.reach[m.terms[k].parameter] += min(1.0, size) * w.term_slope[k] * w.term_slope[k]
+    for j in m.pulls:
+        w.curvature[j] = max(v.least[j], w.curvature[j]) + where(damping > 0.0, damping * v.reach[j], 0.0)
+
+
+@helper
+def _weigh_parameters(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> None:
+    """Set D: the curvature, and more near a bound, or a kink of code0 or code1, that would stop the step."""
+    kinked = (m.histosys_code == CODE0 and len(m.histosys) > 0) or m.normsys_edge == 0
+    if kinked:
+        kinks(m, w, v.kink, s.step)
+    for column in m.columns:
+        j = column.parameter
+        if not settings.free[j]:
+            s.softness[j], s.stiffness[j] = 0.0, _RIGID
+            continue
+        theta, g = w.theta[j], w.gradient[j]
+        stiffness = max(v.least[j], w.curvature[j])
+        if settings.lower[j] > -math.inf or settings.upper[j] < math.inf:
+            room = where(g > 0.0, theta - settings.lower[j], settings.upper[j] - theta)
+            stiffness += _BOUND_SHARE * abs(g) / max(TINY, room)
+        if kinked:
+            caught = (where(theta < 0.0, -g, g) > 0.0) & (abs(g) < 2.0 * v.kink[j])
+            stiffness += where(caught, abs(g) / max(TINY, abs(theta)), 0.0)
+        loose = stiffness * (1.0 + theta * theta) < 1e-3
+        if lane_bits(loose):  # nothing holds this parameter, and the solver divides by D
+            measured = splat(TINY)
+            for k in range(column.entry, column.entry_stop):
+                slope = w.jacobian[m.entries[k].slot]
+                measured += slope * slope * v.weight[m.entries[k].bin]
+            stiffness += where(loose, 1e-10 * measured, 0.0)
+        s.softness[j], s.stiffness[j] = 1.0 / stiffness, stiffness
+
+
+@helper
+def _assess(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> tuple[Lanes, Lanes]:
+    distance, shrink = splat(0.0), splat(1.0)
+    for j in range(len(m.columns)):
+        if settings.free[j]:
+            distance -= 0.5 * w.gradient[j] * s.step[j]
+    for j in m.pulls:
+        if settings.free[j]:
+            shrink = max(shrink, 0.5 * abs(s.step[j]) / max(1.0, abs(w.theta[j])))
+    for b in range(m.n_bins):
+        fall = -s.force[b] / v.dual[b]  # −Δν/ν, as y = W Δν
+        shrink = max(shrink, 1.15 * (fall if m.guarded[b] else where(w.data[b] > 0.0, fall, 0.0)))
+    return abs(distance), 1.0 / shrink
+
+
+@helper
+def propose(
+    m: Arrays, w: Point, s: System, v: Weights, settings: Settings, count: Lanes, damping: Lanes, first: Mask
+) -> tuple[Lanes, Lanes]:
+    """After `nll`: fill `s.step`. Returns the distance to the minimum, ½ gᵀH⁻¹g, and a safe share of the step."""
+    _weigh_bins(m, w, s, v, count, first)
+    derivatives(m, w)
+    if len(m.pulls) and lane_bits(damping > 0.0):
+        _damp(m, w, v, damping)
+    _weigh_parameters(m, w, s, v, settings)
+    newton_step(m, w, s)
+    return _assess(m, w, s, v, settings)

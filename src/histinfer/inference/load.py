@@ -1,0 +1,62 @@
+"""From what a user has to a `Model`."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from histinfer.errors import InputError
+from histinfer.io.workspace import read_specification
+from histinfer.model.model import Model
+
+LOAD_OPTIONS = ("patches", "measurement", "poi", "fix", "data")
+
+
+def load(
+    source: Any,
+    *,
+    patches: Iterable[Any] = (),
+    measurement: str | None = None,
+    poi: str | None = None,
+    fix: Iterable[str] | dict[str, float] = (),
+    data: str | None = None,
+) -> Model:
+    """Read, check and compile a workspace.
+
+    `source` is the path of a JSON or XML file, a dict, a `pyhf.Workspace`, or the pair `(pyhf.Model, data)`.
+    `fix` holds parameters constant (`"NAME"`, `"NAME=VALUE"`, globs, or a dict of values), and
+    `data="asimov"` or `"asimov:MU"` replaces the observations.
+    """
+    if not isinstance(source, Model | tuple):
+        spec = read_specification(
+            source, patches=patches, measurement=measurement, poi=poi, blind=data is not None
+        )
+        return adjusted(Model.compile(spec), fix, data)
+    if patches or measurement or (poi and isinstance(source, Model)):
+        raise InputError(
+            "A model is already built: give patches, measurement and poi with the workspace itself."
+        )
+    if isinstance(source, Model):
+        return adjusted(source, fix, data)
+    from histinfer.model.from_pyhf import from_pyhf  # pyhf takes a while to import
+
+    return adjusted(from_pyhf(*source, poi=poi), fix, data)
+
+
+def adjusted(model: Model, fix: Iterable[str] | dict[str, float] = (), data: str | None = None) -> Model:
+    """The model after `--fix` and `--data`."""
+    if isinstance(fix, dict):
+        fix = [f"{name}={float(value)!r}" for name, value in fix.items()]
+    if fix:
+        model = model.fixing([fix] if isinstance(fix, str) else fix)
+    return model if data is None else model.blinded(_asimov_strength(data))
+
+
+def _asimov_strength(data: str) -> float:
+    name, colon, text = str(data).partition(":")
+    try:
+        mu = float(text) if colon else 0.0
+    except ValueError:
+        mu = math.nan
+    if name != "asimov" or not math.isfinite(mu):
+        raise InputError(f"--data must be 'asimov' or 'asimov:MU', such as asimov:1, not {data!r}.")
+    return mu

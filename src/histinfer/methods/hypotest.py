@@ -1,0 +1,51 @@
+"""The test of one hypothesis: an observed value between two distributions, and the rules that read it."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from statistics import NormalDist
+
+from histinfer.methods.distribution import Distribution, Estimate
+
+
+class Question(StrEnum):
+    EXCLUSION = "exclusion"  # is the strength μ too large?
+    DISCOVERY = "discovery"  # is background alone too little? μ is the signal to compare with
+    INTERVAL = "interval"  # is μ too large or too small?
+
+
+@dataclass(frozen=True)
+class HypoTest:
+    question: Question
+    mu: float
+    observed: float
+    signal: Distribution  # under μ
+    background: Distribution  # under 0
+
+    def log_p(self, x: float, rule: str) -> Estimate:
+        """ln CLs, ln CLs+b or ln p0 of an experiment that finds x."""
+        if self.question is Question.DISCOVERY:
+            return self.background.log_tail(x)
+        tail = self.signal.log_tail(x)
+        if rule != "cls" or self.question is Question.INTERVAL or tail.value == -math.inf:
+            return tail
+        background = self.background.log_tail(x)
+        # What background alone cannot give at all is an excess, and CLb = 1 there.
+        return tail if background.value == -math.inf else tail - background
+
+    def observed_log_p(self, rule: str = "cls") -> Estimate:
+        return self.log_p(self.observed, rule)
+
+    def expected_log_p(self, sigmas: int, rule: str = "cls") -> Estimate:
+        """The edge of the band over experiments of the other hypothesis. It rises with `sigmas`."""
+        other = self.signal if self.question is Question.DISCOVERY else self.background
+        p = NormalDist().cdf(sigmas)
+        central, error = self.log_p(other.quantile(p), rule), other.quantile_error(p)
+        if error == 0:
+            return central
+        low, high = (
+            self.log_p(other.quantile(min(max(p + shift, 1e-9), 1)), rule) for shift in (-error, error)
+        )
+        owner = next(iter(other.log_tail(self.observed).shares))
+        # The other hypothesis's own tail is p by construction; its noise is that of the quantile.
+        return Estimate(central.value, central.shares | {owner: 0.5 * abs(high.value - low.value)})

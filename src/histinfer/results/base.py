@@ -1,0 +1,44 @@
+"""What every result holds and can do."""
+
+from typing import Any
+
+import msgspec
+
+from histinfer.version import __version__
+
+FORMAT = 1  # of a result file
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A part of a result. A field that keeps its default is left out of the JSON."""
+
+
+class Result(Record, frozen=True, kw_only=True, tag_field="verb"):
+    """The answer of a verb, with how it was made. Each subclass is tagged with its verb."""
+
+    method: str  # the one that ran, never "auto"
+    statistic: str | None
+    rule: str | None
+    toys: int
+    failed_fits: int
+    seed: int
+    version: str
+    format: int
+    poi: str
+    why: str | None = None  # why `auto` took this method
+    control_channels: tuple[str, ...] | None = None  # of the hybrid ensemble
+    blind: bool = False  # whether Asimov data stood in for the observations
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints: strict JSON values, with null for what is infinite."""
+        values: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=_plain))
+        return values
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()  # NumPy's arrays and numbers
+
+
+def release() -> dict[str, Any]:
+    return {"version": __version__, "format": FORMAT}
