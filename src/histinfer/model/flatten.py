@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from histinfer.engine import arrays
-from histinfer.engine.arrays import Arrays, Floats, Table
+from histinfer.engine.arrays import Arrays, Floats, Indices, Table
 from histinfer.engine.layout import Pattern, lay_out
 from histinfer.model.parameters import ParameterSet
 from histinfer.model.spec import Channel, HistoSys, Lumi, NormFactor, NormSys, Sample
@@ -102,7 +102,7 @@ def _normsys_terms(terms: list[tuple[int, float, float]], edge: float) -> tuple[
     return _table(arrays.TERM, parameter=parameter, log_hi=log_hi, log_lo=log_lo, **named), at_probes
 
 
-def _constraints(sets: dict[str, ParameterSet], n_bins: int) -> tuple[Table, Table]:
+def constraints(sets: dict[str, ParameterSet], n_bins: int) -> tuple[Table, Table]:
     normals: list[tuple[float, int, int]] = []
     poissons: list[tuple[float, int, int]] = []
     datum = n_bins
@@ -111,6 +111,10 @@ def _constraints(sets: dict[str, ParameterSet], n_bins: int) -> tuple[Table, Tab
         poissons += [(factor, p.start + i, datum + i) for i, factor in enumerate(p.factors)]
         datum += len(p.auxdata)
     return np.array(normals, arrays.NORMAL), np.array(poissons, arrays.POISSON)
+
+
+def pulls_of(sets: dict[str, ParameterSet]) -> Indices:
+    return np.array([p.start for p in sets.values() if p.kind in ("histosys", "normsys")], np.uint32)
 
 
 def flatten(channels: list[Channel], sets: dict[str, ParameterSet], interpolation: Interpolation) -> Arrays:
@@ -165,14 +169,14 @@ def flatten(channels: list[Channel], sets: dict[str, ParameterSet], interpolatio
     slots, layout = lay_out(Pattern(n_bins, n_parameters, bins[owner], moved))
     term_slots, histosys["slot"], gammas["slot"] = np.split(slots, np.cumsum([len(term), len(histosys)]))
 
-    pulls = np.array([p.start for p in sets.values() if p.kind in ("histosys", "normsys")], np.uint32)
+    pulls = pulls_of(sets)
     signed = np.array([lower < 0 for p in sets.values() for lower, _ in p.bounds])
     signed[pulls] = False
     guarded = np.zeros(n_bins, bool)
     guarded[bins[np.concatenate([np.flatnonzero(nominal < 0), histosys_cell, owner[signed[moved]]])]] = True
     guarded[bins[term_cell[(probe_factors.min(axis=1, initial=1) < 0)[term]]]] = True
 
-    normals, poissons = _constraints(sets, n_bins)
+    normals, poissons = constraints(sets, n_bins)
     return Arrays(
         n_bins=n_bins,
         n_data=n_bins + len(normals) + len(poissons),

@@ -24,13 +24,20 @@ class SampleCells(NamedTuple):
     cells: slice  # in `Likelihood.yields`
 
 
+def box_of(sets: dict[str, ParameterSet]) -> Box:
+    lower, upper = np.array([bounds for p in sets.values() for bounds in p.bounds], float).T.copy()
+    init = np.array([value for p in sets.values() for value in p.inits], float)
+    free = ~np.array([fixed for p in sets.values() for fixed in p.fixed], bool) & (lower < upper)
+    return Box(init, lower, upper, free)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What `histinfer.load` returns. Parameters and data are in pyhf's order."""
 
     likelihood: Likelihood
     data: Floats  # the counts, then the auxiliary data
-    poi: str
+    poi: str  # empty if there is none, and then the model can only be fitted
     parameters: dict[str, ParameterSet]
     channels: dict[str, slice]  # the bins of each
     samples: list[SampleCells]
@@ -42,20 +49,20 @@ class Model:
         """The counts of a channel without observation are NaN until `blinded` replaces them."""
         channels = ordered_channels(spec)
         sets = parameter_sets(channels, spec.settings)
+        likelihood = Likelihood(flatten(channels, sets, interpolation), box_of(sets), sets[spec.poi].start)
+        return cls.assemble(spec, sets, likelihood)
+
+    @classmethod
+    def assemble(cls, spec: Specification, sets: dict[str, ParameterSet], likelihood: Likelihood) -> Self:
+        """Give a likelihood the names and the data of its specification."""
         bins, samples, counts, n_cells = {}, [], [], 0
-        for channel in channels:
+        for channel in ordered_channels(spec):
             size = len(channel.samples[0].data)
             bins[channel.name] = slice(len(counts), len(counts) + size)
             counts += spec.observations.get(channel.name, [math.nan] * size)
             for sample in channel.samples:
                 samples.append(SampleCells(channel.name, sample.name, slice(n_cells, n_cells + size)))
                 n_cells += size
-        lower, upper = np.array([bounds for p in sets.values() for bounds in p.bounds], float).T.copy()
-        init = np.array([value for p in sets.values() for value in p.inits], float)
-        free = ~np.array([fixed for p in sets.values() for fixed in p.fixed]) & (lower < upper)
-        likelihood = Likelihood(
-            flatten(channels, sets, interpolation), Box(init, lower, upper, free), sets[spec.poi].start
-        )
         data = np.array(counts + [value for p in sets.values() for value in p.auxdata], float)
         return cls(likelihood, data, spec.poi, sets, bins, samples, spec.auxiliary_channels)
 
@@ -79,6 +86,8 @@ class Model:
     @cached_property
     def signal_bins(self) -> Flags:
         """The bins whose rate depends on the strength."""
+        if not self.poi:
+            raise InputError("The model has no parameter of interest. Choose one with poi=NAME.")
         likelihood = self.likelihood
         theta = np.tile(np.where(likelihood.nuisances, 1.0, likelihood.box.init), (2, 1))
         theta[1, likelihood.pulls] *= np.where(likelihood.nuisances[likelihood.pulls], -1, 1)

@@ -62,7 +62,7 @@ class ParameterSet:
 
     @property
     def per_bin(self) -> bool:
-        return self.kind in ("shapefactor", "shapesys", "staterror")
+        return self.kind in ("shapefactor", "shapesys", "staterror") or self.size > 1
 
 
 def physical_bounds(kind: str, stated: tuple[float, float]) -> tuple[float, float]:
@@ -144,6 +144,11 @@ def _apply(p: ParameterSet, setting: Setting) -> None:
     p.bounds = [physical_bounds(p.kind, bounds) for bounds in setting.bounds or [default_bounds] * p.size]
     if setting.fixed is not None or not p.fixed:
         p.fixed = [bool(setting.fixed)] * p.size
-    if 0 in p.sigmas:  # a constraint of zero width makes its parameter a constant
+    hold_exact(p)
+
+
+def hold_exact(p: ParameterSet) -> None:
+    """A constraint of zero width makes its parameter a constant."""
+    if 0 in p.sigmas:
         exact = np.equal(p.sigmas, 0)
         p.inits, p.fixed = np.where(exact, p.auxdata, p.inits).tolist(), (exact | p.fixed).tolist()
