@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import logging
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -8,11 +9,31 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate, so they need no reference counts, which cost more than a small model's fit.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Says once why the first run is slow."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+            self.said = True
+            logging.getLogger("histinfer").warning(
+                "Compiling histinfer's kernels for this machine. Later runs skip this."
+            )
+
+    def on_end(self, compiled: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def helper(function: Function) -> Function:

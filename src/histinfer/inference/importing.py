@@ -1,20 +1,14 @@
 """The `import` verb: HistFactory XML, or histograms and their description, as a pyhf JSON workspace."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from histinfer.errors import InputError
 from histinfer.io.description import build_workspace, parse_yaml
 from histinfer.io.files import FilePath, describe, is_xml, parse_json, read_bytes
 from histinfer.io.histfactory import read_xml
-from histinfer.io.schema import plain_settings
 from histinfer.io.workspace import Patch, Source, apply_patches, specify
-from histinfer.model.spec import Specification
 
 
 def import_workspace(
@@ -43,8 +37,12 @@ def import_workspace(
         chosen = next(entry for entry in workspace["measurements"] if measurement in (None, entry["name"]))
         workspace["measurements"] = [{**chosen, "config": {**chosen["config"], "poi": spec.poi}}]
     if data is not None:
-        workspace["observations"] = [{"name": name, "data": n} for name, n in _asimov(spec, data).items()]
-        specify(workspace, origin=f"{origin} with --data {data}")  # an expected count can be negative
+        from histinfer.inference.load import load  # only this path needs numba
+
+        model = load(workspace, data=data)
+        workspace["observations"] = [
+            {"name": name, "data": model.data[bins].tolist()} for name, bins in model.channels.items()
+        ]
     return workspace
 
 
@@ -58,18 +56,3 @@ def _convert(
         return read_xml(content, source, measurement=measurement, basedir=basedir)
     parse = parse_json if Path(source).suffix.lower() == ".json" else parse_yaml
     return build_workspace(parse(content, origin), Path(basedir or Path(source).parent), origin)
-
-
-def _asimov(spec: Specification, data: str) -> dict[str, list[float]]:
-    """The expected counts by channel, as pyhf will compute them from the written workspace."""
-    import pyhf
-
-    wanted = re.fullmatch(r"asimov(?::([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?))?", data)
-    if not wanted:
-        raise InputError(f"--data {data} is not known. Give asimov, or asimov:MU with a number.")
-    parts = {"channels": msgspec.to_builtins(spec.channels), "parameters": plain_settings(spec.settings)}
-    model = pyhf.Model(parts, poi_name=spec.poi, validate=False)
-    start = list(model.config.suggested_init())
-    start[model.config.poi_index] = float(wanted[1] or 0)
-    counts = pyhf.tensorlib.tolist(model.expected_actualdata(start))
-    return {name: counts[bins] for name, bins in model.config.channel_slices.items()}

@@ -150,6 +150,11 @@ class Runner:
         chunks = (shelf.load(seed, index) for seed, index in shelf.entries() if seed != self.seed)
         return [chunk for chunk in chunks if chunk is not None]
 
+    def stored(self, model: Keyed, job: Job) -> int:
+        """One more than the highest index that the store holds for this job and this seed."""
+        entries = self._store.shelf(model, job).entries() if self._store else []
+        return max((index + 1 for seed, index in entries if seed == self.seed), default=0)
+
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> list[Result]:

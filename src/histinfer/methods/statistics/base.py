@@ -39,6 +39,10 @@ class Statistic(ABC):
             return np.maximum(twice_difference(fits.at(mu).nll, best.nll), 0)
         return self.sign(question) * twice_difference(fits.at(mu).nll, fits.at(0).nll)
 
+    def compares_with_best(self, question: Question) -> bool:
+        """Whether the extreme values of x are those where μ̂ is far from the hypothesis, wherever μ lies."""
+        return question is Question.INTERVAL
+
     def sign(self, question: Question) -> float:
         """q/x."""
         return -1.0 if question is Question.DISCOVERY else 1.0

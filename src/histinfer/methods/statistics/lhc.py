@@ -48,6 +48,9 @@ class Lhc(Statistic):
         q[rows] = np.where(against, np.maximum(twice_difference(held.nll[rows], best.nll), 0), 0)
         return np.where(q < 1e-12, 0, q)
 
+    def compares_with_best(self, question: Question) -> bool:
+        return question is not Question.EXCLUSION
+
     def sign(self, question: Question) -> float:
         return 1.0
 

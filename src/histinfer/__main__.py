@@ -1,0 +1,5 @@
+"""`python -m histinfer`."""
+
+from histinfer.cli import main
+
+main()

@@ -1,0 +1,78 @@
+"""The commands that take a workspace. Each calls the Python function of its name."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+import histinfer
+from histinfer.cli import options as o
+from histinfer.cli.output import Output
+from histinfer.errors import InputError
+
+
+def _answer(verb: str, workspace: str, calctype: str | None = None, **given: Any) -> None:
+    if workspace == "-" and sys.stdin.isatty():
+        raise click.UsageError("Name a workspace, or pipe one in.")
+    output = Output.taken_from(given)
+    keywords = {
+        name: value
+        for name, value in given.items()
+        if value is not None and value != () and value is not False
+    }
+    if calctype and keywords.setdefault("method", o.CALCTYPES[calctype]) not in (
+        o.CALCTYPES[calctype],
+        "hybrid",
+    ):
+        raise InputError(
+            f"--calctype {calctype} contradicts --method {keywords['method']}. Give one of them."
+        )
+    with output.progress() as progress:
+        result = getattr(histinfer, verb.replace("-", "_"))(workspace, progress=progress, **keywords)
+    output.deliver(result)
+
+
+def _command(verb: str, summary: str, example: str, *parameters: click.Parameter) -> click.Command:
+    return click.Command(
+        verb,
+        callback=partial(_answer, verb),
+        params=[*o.INPUT, *parameters, *o.RUNNING, *o.OUTPUT],
+        help=f"{summary}\n\nWORKSPACE is a pyhf JSON file (- or none: standard input), or the top-level HistFactory "
+        f"XML file.\n\n\b\nExample:\n  histinfer {verb} {example}",
+    )
+
+
+COMMANDS = [
+    _command(
+        "limit",
+        "The upper limit on the signal strength, with its expected band.",
+        "workspace.json --method frequentist --cl 0.9",
+        *[*o.METHOD, o.RULE, o.LEVEL, o.PRIOR, o.TEST_STAT, *o.BAND, *o.SAMPLING],
+    ),
+    _command(
+        "cls",
+        "The test of one signal strength.",
+        "BkgOnly.json -p signal.json --test-poi 1",
+        *[o.TEST_POI, *o.METHOD, o.RULE, o.LEVEL, o.TEST_STAT, *o.BAND, *o.SAMPLING, o.CALCTYPE, *o.PYHF],
+    ),
+    _command(
+        "significance",
+        "The test of background alone.",
+        "workspace.json --method hybrid --statistic tev",
+        *[o.TEST_POI, *o.METHOD, *o.BAND, *o.SAMPLING],
+    ),
+    _command(
+        "interval",
+        "A two-sided interval: profile likelihood, Feldman–Cousins or Bayesian.",
+        "workspace.json --method frequentist --cl 0.68",
+        *[*o.METHOD, o.LEVEL, o.PRIOR, *o.BAND, *o.SAMPLING],
+    ),
+    _command(
+        "bayes-factor",
+        "The Bayes factor of signal against background.",
+        "workspace.json --prior flat:5",
+        *[o.TEST_POI, o.PRIOR, *o.METHOD, *o.BAND, *o.SAMPLING],
+    ),
+    _command("fit", "The best fit.", "workspace.json --fix 'jes_*'", o.VALUE, *o.PYHF),
+]

@@ -1,0 +1,70 @@
+"""`cls`: the test of one signal strength."""
+
+import math
+from typing import Any
+
+from histinfer.inference import frequentist
+from histinfer.inference.frequentist import expected_band, probability
+from histinfer.inference.run import run
+from histinfer.methods.analysis import Analysis
+from histinfer.methods.auto import choose
+from histinfer.methods.calculator import Calculator, calculator_for
+from histinfer.methods.distribution import Estimate
+from histinfer.methods.hypotest import HypoTest, Question
+from histinfer.methods.limits import POWER
+from histinfer.results.verbs import ClsResult
+
+
+def cls(model: Any, **options: Any) -> ClsResult:
+    """CLs, CLs+b and CLb of the strength `test_poi`, with the expected band.
+
+    `model` is what `load` takes or returns. The keywords are those of `load` and the command's options.
+    """
+    return run(cls_of, model, options)
+
+
+def excludes(test: HypoTest, rule: str, cl: float) -> bool:
+    level = math.log1p(-cl)
+    has_power = rule != "pcl" or test.expected_log_p(POWER, rule).value < level
+    return test.observed_log_p(rule).value < level and has_power
+
+
+def cls_of(analysis: Analysis) -> ClsResult:
+    frequentist.refuse_bayes(analysis, "cls", "limit --method bayes")
+    analysis.require_testable()
+    options, choice = analysis.options, choose(analysis, Question.EXCLUSION)
+    mu, precision = float(options.test_poi), options.precision or frequentist.PRECISION
+    expecting = None if options.no_band else analysis.for_band()
+
+    def band_goals(test: HypoTest) -> list[tuple[Estimate, float]]:
+        return frequentist.band_goals(test, "cls", precision)
+
+    def goals(test: HypoTest) -> list[tuple[Estimate, float]]:
+        observed = [(test.observed_log_p(rule), precision) for rule in {"cls", options.rule}]
+        return observed + (band_goals(test) if expecting is analysis else [])
+
+    calculator = calculator_for(analysis, Question.EXCLUSION, choice.method)
+    test = band_test = frequentist.sharpened(calculator, mu, goals)
+    if expecting not in (None, analysis):
+        band_test = frequentist.sharpened(
+            calculator_for(expecting, Question.EXCLUSION, choice.method), mu, band_goals
+        )
+    left_formulae = choice.why is not None and choice.method != "asymptotic"
+    formula = Calculator(analysis, Question.EXCLUSION).test(mu) if left_formulae else None
+    formula_band = Calculator(expecting, Question.EXCLUSION).test(mu) if left_formulae and expecting else None
+    log_cls = test.observed_log_p("cls")
+    return ClsResult(
+        CLs_obs=probability(log_cls),
+        CLs_error=probability(log_cls) * log_cls.error,
+        CLs_exp=expected_band(band_test, "cls") if expecting else None,
+        CLsb=probability(test.signal.log_tail(test.observed)),
+        CLb=probability(test.background.log_tail(test.observed)),
+        q_obs=frequentist.finite(test.observed),
+        test_poi=mu,
+        cl=options.cl,
+        excluded=excludes(test, options.rule, options.cl),
+        asymptotic_CLs_obs=probability(formula.observed_log_p()) if formula else None,
+        asymptotic_CLs_exp=expected_band(formula_band, "cls") if formula_band else None,
+        distributions=frequentist.histograms(calculator, test),
+        **frequentist.made_by(analysis, choice),
+    )

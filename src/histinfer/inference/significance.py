@@ -1,0 +1,74 @@
+"""`significance`: the test of background alone."""
+
+from typing import Any
+
+import numpy as np
+
+from histinfer.errors import InputError
+from histinfer.inference import frequentist
+from histinfer.inference.frequentist import finite, probability
+from histinfer.inference.run import run
+from histinfer.methods.analysis import Analysis
+from histinfer.methods.auto import choose
+from histinfer.methods.calculator import Calculator, calculator_for
+from histinfer.methods.distribution import SIGMAS, significance_of
+from histinfer.methods.hypotest import Question
+from histinfer.results.verbs import SignificanceResult
+
+
+def significance(model: Any, **options: Any) -> SignificanceResult:
+    """p0 and Z, with the band of Z that the signal `test_poi` would give.
+
+    `model` is what `load` takes or returns. The keywords are those of `load` and the command's options.
+    """
+    return run(significance_of_excess, model, options)
+
+
+def require_background(analysis: Analysis) -> None:
+    """Refuse events that background alone cannot give: p0 would be 0."""
+    model = analysis.model
+    rates = analysis.likelihood.rates(analysis.profile.theta(0))[0]
+    unexplained = np.flatnonzero((rates == 0) & (model.data[: len(rates)] > 0))
+    if len(unexplained):
+        raise InputError(
+            f"There are events in {model.describe_bin(unexplained[0])}, which has no background, so p0 is 0 and "
+            "the significance infinite. Give the bin its background estimate, however small."
+        )
+
+
+def _expected(analysis: Analysis, method: str, precision: float) -> tuple[float | None, ...]:
+    calculator = calculator_for(analysis, Question.DISCOVERY, method)
+    test = frequentist.sharpened(
+        calculator, float(analysis.options.test_poi), lambda t: frequentist.band_goals(t, "cls", precision)
+    )
+    return tuple(map(finite, sorted(significance_of(test.expected_log_p(sigmas).value) for sigmas in SIGMAS)))
+
+
+def significance_of_excess(analysis: Analysis) -> SignificanceResult:
+    frequentist.refuse_bayes(analysis, "significance", "bayes-factor")
+    analysis.require_testable()
+    require_background(analysis)
+    options = analysis.options
+    mu, precision = float(options.test_poi), options.precision or frequentist.PRECISION
+    if mu == 0 and options.statistic != "lhc":
+        raise InputError(
+            f"The statistic {options.statistic} compares with a signal. Give a --test-poi above 0."
+        )
+    choice = choose(analysis, Question.DISCOVERY)
+    expecting = None if options.no_band else analysis.for_band(mu)
+    calculator = calculator_for(analysis, Question.DISCOVERY, choice.method, band=expecting is analysis)
+    test = frequentist.sharpened(calculator, mu, lambda t: [(t.observed_log_p(), precision)])
+    log_p0 = test.observed_log_p()
+    left_formulae = choice.why is not None and choice.method != "asymptotic"
+    formula = Calculator(analysis, Question.DISCOVERY).test(mu).observed_log_p() if left_formulae else None
+    return SignificanceResult(
+        p0=probability(log_p0),
+        p0_error=probability(log_p0) * log_p0.error,
+        Z=finite(significance_of(log_p0.value)),
+        Z_exp=_expected(expecting, choice.method, precision) if expecting else None,
+        q_obs=calculator.statistic.sign(Question.DISCOVERY) * test.observed + 0.0,
+        test_poi=mu,
+        asymptotic_Z=finite(significance_of(formula.value)) if formula else None,
+        distributions=frequentist.histograms(calculator, test),
+        **frequentist.made_by(analysis, choice) | {"rule": None},
+    )

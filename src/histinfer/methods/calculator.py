@@ -1,0 +1,237 @@
+"""Calculators turn strengths into `HypoTest`s: by the formulae, or in an ensemble."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from histinfer.engine.arrays import Floats
+from histinfer.errors import InputError
+from histinfer.methods.analysis import Analysis
+from histinfer.methods.distribution import Distribution, Estimate, Gaussian, Weighted
+from histinfer.methods.ensembles import exact, tilts
+from histinfer.methods.ensembles.experiments import Experiments, experiments
+from histinfer.methods.ensembles.toys import Pile, ToyJob, chunk_size, evaluate, grow
+from histinfer.methods.fitter import TOY_TOLERANCE
+from histinfer.methods.hypotest import HypoTest, Question
+from histinfer.methods.nuisance.prior import control_channels
+from histinfer.methods.statistics import statistic_named
+from histinfer.methods.statistics.lhc import RootGaussian
+
+_FIRST_TOYS = 500
+_EXACT_TOLERANCE = 1e-10
+ONE_TEST, MANY_TESTS = 2e7, 2e6  # the work that an exact sum may take, in units of `Likelihood.work`
+
+
+@dataclass(frozen=True)
+class _ChiSquare(RootGaussian):
+    """χ² with one degree of freedom: both tails of √t̃."""
+
+    def log_tail(self, x: float) -> Estimate:
+        return super().log_tail(max(x, 0)) + math.log(2)
+
+    def quantile(self, p: float) -> float:
+        return super().quantile(p / 2)
+
+
+class Calculator:
+    """By the asymptotic formulae."""
+
+    smooth = True  # whether p-values are free of jumps
+
+    def __init__(self, analysis: Analysis, question: Question) -> None:
+        self.analysis, self.question = analysis, question
+        self.statistic = statistic_named(analysis.options.statistic)
+
+    def tests(self, mus: Sequence[float]) -> list[HypoTest]:
+        """The tests of these strengths, with all toys so far."""
+        self.statistic.prepare(self.analysis, self.question, mus)
+        return [HypoTest(self.question, mu, self.observed(mu), *self._formulae(mu)) for mu in mus]
+
+    def test(self, mu: float) -> HypoTest:
+        return self.tests([mu])[0]
+
+    def observed(self, mu: float) -> float:
+        key = ("observed", self.statistic.name, self.question, mu)
+        return self.analysis.remember(key, lambda: self.statistic.observed(self.analysis, self.question, mu))
+
+    def _formulae(self, mu: float) -> tuple[Distribution, Distribution]:
+        if self.question is not Question.INTERVAL:
+            return self.statistic.formulae(self.analysis, self.question, mu)
+        if self.statistic.name == "lep" and self.analysis.likelihood.nuisances.any():
+            raise InputError(
+                "lep ignores the nuisance parameters, so χ² would give too short an interval. Use --method hybrid."
+            )
+        return _ChiSquare(0, 1), _ChiSquare(0, 1)
+
+    def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> bool:
+        """Draw toys towards each estimate's wanted error. False if no more are needed, or allowed."""
+        return False
+
+
+class EnsembleCalculator(Calculator):
+    """By an exact sum where its work is within `budget`, and otherwise by toys.
+
+    With `band=False`, a test lacks the distribution that only its band or CLs would need.
+    """
+
+    smooth = False
+
+    def __init__(
+        self, analysis: Analysis, question: Question, ensemble: str, *, band: bool, budget: float
+    ) -> None:
+        super().__init__(analysis, question)
+        self.ensemble, self.band = ensemble, band and question is not Question.INTERVAL
+        self._most = 0 if analysis.options.toys else int(budget / analysis.likelihood.work)
+        self._sources: dict[float, Sequence[Pile | Distribution]] = {}
+        self._counted: dict[Pile, tuple[int, int]] = {}
+
+    def tests(self, mus: Sequence[float]) -> list[HypoTest]:
+        new = [mu for mu in mus if mu not in self._sources]
+        self.statistic.prepare(self.analysis, self.question, new)
+        self._sources |= {mu: self._source(mu) for mu in new}
+        piles = dict.fromkeys(
+            source for mu in new for source in self._sources[mu] if isinstance(source, Pile)
+        )
+        self._grow([(pile, self.analysis.options.toys or _FIRST_TOYS) for pile in piles])
+        found = ([s.distribution if isinstance(s, Pile) else s for s in self._sources[mu]] for mu in mus)
+        return [
+            HypoTest(self.question, mu, self.observed(mu), both[0], both[-1])
+            for mu, both in zip(mus, found, strict=True)
+        ]
+
+    def _true_strengths(self, mu: float) -> list[float]:
+        return [mu, 0.0] if self.band else [0.0 if self.question is Question.DISCOVERY else mu]
+
+    def _source(self, mu: float) -> Sequence[Pile | Distribution]:
+        if (
+            self.question is not Question.DISCOVERY and self.observed(mu) == math.inf
+        ):  # μ makes a rate negative
+            return [Gaussian(0, 0)]
+        if mu == 0 and self.question is Question.EXCLUSION:
+            return [Gaussian(self.observed(mu), 0)]
+        sources = [experiments(self.analysis, self.ensemble, true) for true in self._true_strengths(mu)]
+        return self._summed(mu, sources) or [self._pile(mu, i, sources) for i in range(len(sources))]
+
+    def _summed(self, mu: float, sources: list[Experiments]) -> list[Weighted] | None:
+        analysis, likelihood = self.analysis, self.analysis.likelihood
+        relevant = analysis.remember("relevant", lambda: exact.relevant_data(analysis.model))
+        if 2.0 ** min(np.count_nonzero(relevant & sources[0].drawn), 99) > self._most:
+            return None
+        found = exact.outcomes(
+            [source.blocks(likelihood, relevant) for source in sources], analysis.model.data, self._most
+        )
+        if found is None:
+            return None
+        data, log_p = found
+        values = evaluate(self.statistic, likelihood, data, self.question, mu, _EXACT_TOLERANCE)
+        analysis.tally.failed_fits += int(values["failed"].sum())
+        return [Weighted(values["x"], row, values["failed"], 200 * _EXACT_TOLERANCE) for row in log_p]
+
+    def _tolerance(self, mu: float) -> float:
+        """The spread of q shrinks with the signal, and the fits must resolve it."""
+        if self.question is Question.INTERVAL or (
+            self.question is Question.DISCOVERY and self.statistic.name == "lhc"
+        ):
+            return TOY_TOLERANCE
+        q_asimov = np.clip(2 * self.analysis.asimov(0).at(mu).nll[0], 1e-12, 1)
+        return float(TOY_TOLERANCE * 10.0 ** math.floor(0.5 * math.log10(q_asimov) + 0.3))
+
+    def _tilts(self, mu: float, i: int, sources: list[Experiments]) -> list[Floats]:
+        """Towards the observed value and, under the hypothesis that is tested, towards the other one's band."""
+        analysis, likelihood, source = self.analysis, self.analysis.likelihood, sources[i]
+        data, discovery = analysis.model.data, self.question is Question.DISCOVERY
+        tested = not self.band or i == discovery
+        signal, background = self.statistic.contrast(analysis, mu)
+        d = tilts.direction(
+            likelihood, *((signal, background) if discovery else (background, signal)), source.drawn
+        )
+        band = tilts.band_thresholds(likelihood, sources[1 - i], d) if self.band and tested else []
+        if not self.statistic.compares_with_best(self.question):
+            return (
+                tilts.tilts_towards(likelihood, source, d, [d @ data, *band])
+                if tested or not discovery
+                else []
+            )
+        if not tested:
+            return []
+        held = self.statistic.contrast(analysis, mu)[discovery]
+        best = self.statistic.contrast(analysis, analysis.profile.mu_hat)[0]
+        to_best = tilts.direction(likelihood, best, held, source.drawn)
+        found = tilts.tilts_towards(likelihood, source, to_best, [to_best @ data])
+        mirrored = [-tilt for tilt in found] if self.question is Question.INTERVAL else []
+        return found + mirrored + tilts.tilts_towards(likelihood, source, d, band)
+
+    def _pile(self, mu: float, i: int, sources: list[Experiments]) -> Pile:
+        analysis = self.analysis
+        labels = {
+            "ensemble": self.ensemble,
+            "true_mu": self._true_strengths(mu)[i],
+            "role": f"{i + 1} of {len(sources)}",
+            "control": list(control_channels(analysis)) if self.ensemble == "hybrid" else [],
+        }
+
+        def make() -> Pile:
+            mixture = np.vstack([np.zeros(analysis.likelihood.n_data), *self._tilts(mu, i, sources)])
+            size, tolerance = chunk_size(analysis.likelihood), self._tolerance(mu)
+            return Pile(
+                analysis,
+                ToyJob(
+                    self.statistic,
+                    self.question,
+                    mu,
+                    analysis.floor,
+                    tolerance,
+                    sources[i],
+                    mixture,
+                    size,
+                    labels,
+                ),
+            )
+
+        return analysis.remember(
+            (self.statistic.name, self.question, mu, analysis.options.toys, repr(labels)), make
+        )
+
+    def _grow(self, wanted: Sequence[tuple[Pile, float]]) -> None:
+        if not wanted:
+            return
+        grow(self.analysis, wanted)
+        tally = self.analysis.tally
+        for pile, _ in wanted:
+            toys, failed = self._counted.get(pile, (0, 0))
+            self._counted[pile] = len(pile), int(pile.distribution.failed.sum())
+            tally.toys += self._counted[pile][0] - toys
+            tally.failed_fits += self._counted[pile][1] - failed
+
+    def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> bool:
+        if self.analysis.options.toys:
+            return False
+        wanted: dict[Pile, float] = {}
+        for estimate, goal in goals:
+            if estimate.error <= goal:
+                continue
+            # The fewest toys in all: each pile in proportion to its error per toy.
+            spreads = {pile: abs(share) * math.sqrt(len(pile)) for pile, share in estimate.shares.items()}
+            most = max(100_000, 1000 / goal**2)
+            asked = {
+                pile: min(1.05 * spread * sum(spreads.values()) / goal**2, 5 * len(pile), most)
+                for pile, spread in spreads.items()
+            }
+            asked = {pile: count for pile, count in asked.items() if count > len(pile)}
+            if not asked:
+                self.analysis.tally.note(
+                    "The toys stopped short of --precision; the errors say how far they got."
+                )
+            wanted |= {pile: max(count, wanted.get(pile, 0)) for pile, count in asked.items()}
+        self._grow(list(wanted.items()))
+        return bool(wanted)
+
+
+def calculator_for(
+    analysis: Analysis, question: Question, method: str, *, band: bool = True, budget: float = ONE_TEST
+) -> Calculator:
+    if method == "asymptotic":
+        return Calculator(analysis, question)
+    return EnsembleCalculator(analysis, question, method, band=band, budget=budget)

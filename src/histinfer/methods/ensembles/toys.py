@@ -1,0 +1,110 @@
+"""Toys of one statistic under one hypothesis: the job that makes them, and the pile that collects them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from histinfer.engine.arrays import Floats
+from histinfer.engine.likelihood import Likelihood
+from histinfer.methods.analysis import Analysis
+from histinfer.methods.distribution import Weighted
+from histinfer.methods.ensembles.experiments import Experiments
+from histinfer.methods.hypotest import Question
+from histinfer.methods.statistics import Statistic
+from histinfer.model.model import Model
+from histinfer.toys.job import Chunk
+
+REVISION = 1  # raise it when stored toys would no longer follow the same distribution as new ones
+TIES = 4  # values of q tie within this many fit tolerances
+
+
+def chunk_size(likelihood: Likelihood) -> int:
+    """A power of two that makes a chunk take some tens of milliseconds."""
+    work = likelihood.work * (1 + len(likelihood.levers) // 3)
+    return int(2 ** np.clip(round(math.log2(8e6 / work)), 6, 13))
+
+
+def evaluate(
+    statistic: Statistic,
+    likelihood: Likelihood,
+    data: Floats,
+    question: Question,
+    mu: float,
+    tolerance: float,
+) -> Chunk:
+    """x for each dataset, and whether a fit failed on it."""
+    fits = statistic.fitter(likelihood, data, tolerance)
+    return {"x": statistic.values(fits, question, mu), "failed": fits.failed}
+
+
+@dataclass(frozen=True)
+class ToyJob:
+    statistic: Statistic
+    question: Question
+    mu: float
+    floor: float
+    tolerance: float
+    experiments: Experiments
+    tilts: Floats
+    size: int
+    labels: dict[str, Any]  # what, with the model, fixes `experiments` and `tilts`
+
+    def describe(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("mu", "tolerance", "size")}
+        named = {"statistic": self.statistic.name, "question": self.question.value, "floor": repr(self.floor)}
+        return {"revision": REVISION, **plain, **named, **self.labels}
+
+    def __call__(self, model: Model, rng: np.random.Generator) -> Chunk:
+        likelihood = model.likelihood.floored(self.floor)
+        data, log_weight = self.experiments.draw(likelihood, rng, self.size, self.tilts)
+        chunk = evaluate(self.statistic, likelihood, data, self.question, self.mu, self.tolerance)
+        chunk["failed"] = chunk["failed"] & (log_weight > -np.inf)
+        if len(self.tilts) > 1:  # shuffled, so that the first toys of a chunk are a fair sample too
+            order = rng.permutation(self.size)
+            chunk = {name: values[order] for name, values in (chunk | {"log_weight": log_weight}).items()}
+        return chunk
+
+
+class Pile:
+    """The toys of one job so far. Those that a merged store holds from other seeds come first."""
+
+    def __init__(self, analysis: Analysis, job: ToyJob) -> None:
+        self.job = job
+        self.chunks = analysis.runner.others(analysis.model, job)
+        self.borrowed = len(self.chunks)
+        self.exactly = None if self.borrowed else analysis.options.toys
+        self._distribution: Weighted | None = None
+
+    def __len__(self) -> int:
+        size = len(self.chunks) * self.job.size
+        return min(size, self.exactly or size)
+
+    def column(self, name: str) -> Any:
+        return np.concatenate([chunk[name] for chunk in self.chunks])[: len(self)]
+
+    @property
+    def distribution(self) -> Weighted:
+        if self._distribution is None or len(self._distribution.x) != len(self):
+            log_weight = self.column("log_weight") if "log_weight" in self.chunks[0] else np.zeros(len(self))
+            self._distribution = Weighted(
+                self.column("x"), log_weight, self.column("failed"), TIES * self.job.tolerance, self
+            )
+        return self._distribution
+
+
+def grow(analysis: Analysis, wanted: Iterable[tuple[Pile, float]]) -> None:
+    """Bring each pile up to at least its number of toys, all in one parallel run."""
+    piles, requests = [], []
+    for pile, count in wanted:
+        own = len(pile.chunks) - pile.borrowed
+        stop = math.ceil(count / pile.job.size) - pile.borrowed
+        if pile.borrowed:  # the store may hold this seed's batch job too
+            stop = max(stop, analysis.runner.stored(analysis.model, pile.job))
+        if stop > own:
+            piles.append(pile)
+            requests.append((pile.job, range(own, stop)))
+    for pile, chunks in zip(piles, analysis.runner.run(analysis.model, requests), strict=True):
+        pile.chunks += chunks
