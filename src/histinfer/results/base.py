@@ -37,7 +37,8 @@ class Result(Record, frozen=True, kw_only=True, tag_field="verb"):
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist()  # NumPy's arrays and numbers
+    """The point of a scan, or NumPy's arrays and numbers."""
+    return value.to_dict() if hasattr(value, "to_dict") else value.tolist()
 
 
 def release() -> dict[str, Any]:
