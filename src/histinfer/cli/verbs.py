@@ -31,6 +31,9 @@ def _answer(verb: str, workspace: str, calctype: str | None = None, **given: Any
     with output.progress() as progress:
         result = getattr(histinfer, verb.replace("-", "_"))(workspace, progress=progress, **keywords)
     output.deliver(result)
+    if unusable := getattr(result, "unusable", ()):
+        causes = "".join(f"\n  {point.name}: {point.error}" for point in unusable)
+        raise InputError(f"{len(unusable)} of {len(result.points)} signal points cannot be used.{causes}")
 
 
 def _command(verb: str, summary: str, example: str, *parameters: click.Parameter) -> click.Command:

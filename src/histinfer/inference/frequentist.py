@@ -67,6 +67,8 @@ def _rounded(values: Any) -> tuple[float, ...]:
 
 def histograms(calculator: Calculator, test: HypoTest) -> Histograms | None:
     """The distributions of q for the plot, with the formulae beside an ensemble's."""
+    if not calculator.analysis.options.details:
+        return None
     formula = test if calculator.smooth else Calculator(calculator.analysis, test.question).test(test.mu)
     both = (test.signal, test.background)
     low, high = min(d.quantile(0.9995) for d in both), max(d.quantile(0.0005) for d in both)
@@ -93,8 +95,10 @@ def histograms(calculator: Calculator, test: HypoTest) -> Histograms | None:
     )
 
 
-def curve(analysis: Analysis, tests: list[HypoTest], band: bool) -> Curve:
+def curve(analysis: Analysis, tests: list[HypoTest], band: bool) -> Curve | None:
     """The tests of a search, without those that only pinned down an edge."""
+    if not analysis.options.details:
+        return None
     shown, span = [tests[0]], tests[-1].mu - tests[0].mu
     for test in tests[1:]:
         if test.mu - shown[-1].mu > 0.004 * span:

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from histinfer.errors import InputError
+from histinfer.inference.grid import Background
+from histinfer.io.patchset import pick_point
 from histinfer.io.workspace import read_specification
 from histinfer.model.model import Model
 
-LOAD_OPTIONS = ("patches", "measurement", "poi", "fix", "data")
+LOAD_OPTIONS = ("patches", "measurement", "poi", "fix", "data", "patchset", "point")
 
 
 def load(
@@ -19,13 +21,24 @@ def load(
     poi: str | None = None,
     fix: Iterable[str] | dict[str, float] = (),
     data: str | None = None,
+    patchset: Any = None,
+    point: str | None = None,
 ) -> Model:
     """Read, check and compile a workspace.
 
     `source` is the path of a JSON or XML file, a dict, a `pyhf.Workspace`, or the pair `(pyhf.Model, data)`.
     `fix` holds parameters constant (`"NAME"`, `"NAME=VALUE"`, globs, or a dict of values), and
-    `data="asimov"` or `"asimov:MU"` replaces the observations.
+    `data="asimov"` or `"asimov:MU"` replaces the observations. `point` names a signal of `patchset`.
     """
+    if (patchset is None) != (point is None):
+        raise InputError(
+            "One model needs both --patchset and the name of its --point. Give both, or neither."
+        )
+    if point is not None:
+        background, grid = Background.with_points(
+            source, patchset, patches=patches, measurement=measurement, poi=poi, blind=data is not None
+        )
+        return adjusted(background.model(pick_point(grid.points, point)), fix, data)
     if not isinstance(source, Model | tuple):
         spec = read_specification(
             source, patches=patches, measurement=measurement, poi=poi, blind=data is not None

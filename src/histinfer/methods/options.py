@@ -16,6 +16,7 @@ CHOICES = {
     "rule": ("cls", "clsb", "pcl"),
     "expected": ("postfit", "prefit"),
     "test_stat": ("qtilde", "q"),
+    "form": ("auto", "upcrossings", "euler", "gaussian-process"),
 }
 
 
@@ -31,6 +32,8 @@ class Options:
     toys: int | None = None
     expected: str = "postfit"
     no_band: bool = False
+    details: bool = True  # whether to keep what only a plot needs; the points of a scan default to False
+    form: str = "auto"  # of the asymptotic look-elsewhere effect
     control: Sequence[str] | None = None
     prior: str | Callable[[Any], Any] | None = None
     poi_values: Sequence[float] | None = None

@@ -16,7 +16,7 @@ Values = tuple[int | float | str, ...]  # of a point, one for each label
 
 
 class ScanPoint:
-    """One signal point with its own `result`, whose fields read as the point's; or with the `error` that stopped it."""
+    """One signal point with its own `result`, whose fields read as the point's, or with an `error`."""
 
     __slots__ = ("error", "name", "result", "values")
     name: str
@@ -75,7 +75,7 @@ def _any_result() -> Any:
     return functools.reduce(operator.or_, Result.__subclasses__())
 
 
-# A point is flat in JSON, which msgspec cannot declare: it reads any value, and `__post_init__` makes the point.
+# A point is flat in JSON, which msgspec cannot declare: it reads anything, and `__post_init__` converts it.
 if TYPE_CHECKING:
     _Point = ScanPoint
 else:
@@ -83,7 +83,7 @@ else:
 
 
 class ScanResult(Result, frozen=True, kw_only=True, tag="scan"):
-    """One verb at every point. `toys` and `failed_fits` are totals, and `method` is "mixed" if `auto` took several."""
+    """One verb at every point. The counts are totals, and `method` is "mixed" if `auto` took several."""
 
     labels: tuple[str, ...]
     points: tuple[_Point, ...]
