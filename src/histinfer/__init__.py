@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from histinfer.inference.interval import interval
     from histinfer.inference.limit import limit
     from histinfer.inference.load import load
+    from histinfer.inference.look_elsewhere import look_elsewhere
     from histinfer.inference.merge import merge
     from histinfer.inference.q_values import q_values
     from histinfer.inference.significance import significance
@@ -35,6 +36,7 @@ __all__ = [
     "interval",
     "limit",
     "load",
+    "look_elsewhere",
     "merge",
     "q_values",
     "significance",

@@ -52,6 +52,7 @@ METHOD: Parameters = [
     ),
 ]
 RULE = choice("rule", "What excludes a strength: CLs, CLs+b, or CLs+b with a power constraint.")
+FORM = choice("form", "The asymptotic form: a bound on a line or a plane, or one for any grid.")
 TEST_POI = option("--test-poi", type=float, metavar="MU", help="The strength of the signal.  [default: 1]")
 TEST_STAT = choice("test_stat", "qtilde stops the fitted strength at 0, and q at its stated bound.")
 LEVEL = option(

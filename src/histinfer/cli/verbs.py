@@ -77,5 +77,11 @@ COMMANDS = [
         "workspace.json --prior flat:5",
         *[o.TEST_POI, o.PRIOR, *o.METHOD, *o.BAND, *o.SAMPLING],
     ),
+    _command(
+        "look-elsewhere",
+        "The global significance of the largest excess among the points of a patchset.",
+        "background.json --patchset patchset.json",
+        *[o.TEST_POI, *o.METHOD, o.FORM, *o.BAND, *o.SAMPLING],
+    ),
     _command("fit", "The best fit.", "workspace.json --fix 'jes_*'", o.VALUE, *o.PYHF),
 ]

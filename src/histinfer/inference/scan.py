@@ -39,6 +39,11 @@ def _at_point(task: _Task[Answer], point: Point) -> Answer | HistinferError:
         return type(error)(str(error))  # without the traceback, which would keep the model alive
 
 
+def on_one_core(options: Options) -> Options:
+    """The options of one point, which can travel to a worker."""
+    return replace(options, client=None, progress=None, threads=1)
+
+
 def at_every_point(
     answer: Callable[[Analysis], Answer],
     source: Any,
@@ -51,7 +56,7 @@ def at_every_point(
     fix, data = loading.pop("fix", ()), loading.pop("data", None)
     loading.pop("point", None)
     background, grid = Background.with_points(source, **loading, blind=data is not None)
-    alone = replace(options, client=None, progress=None, threads=1)
+    alone = on_one_core(options)
     task = _Task(
         answer, background, fix if isinstance(fix, dict | str) else list(fix), data, alone, runner.twin()
     )
