@@ -11,6 +11,7 @@ from histinfer.errors import HistinferError, InputError
 from histinfer.version import __version__
 
 if TYPE_CHECKING:
+    from histinfer.inference.bayes_factor import bayes_factor
     from histinfer.inference.cls import cls
     from histinfer.inference.example import example
     from histinfer.inference.fit import fit
@@ -29,6 +30,7 @@ __all__ = [
     "InputError",
     "Model",
     "__version__",
+    "bayes_factor",
     "cls",
     "example",
     "fit",

@@ -62,8 +62,8 @@ def _stretch(frame: Frame, vector: LaneArray, power: int) -> None:
 
 
 @helper
-def _force(m: Arrays, w: Point, frame: Frame, u: LaneArray, force: LaneArray, with_energy: int) -> Lanes:
-    """Fill `force` with −T² S ∂U/∂u. With energy, return U = nll − ln |∂θ/∂u|."""
+def _place(w: Point, frame: Frame, u: LaneArray) -> Lanes:
+    """Set `w.theta` from u, and return −ln |∂θ/∂u|: infinite out of bounds."""
     energy = splat(0.0)
     for i in range(len(frame.moving)):
         lower, upper, theta = frame.lower[i], frame.upper[i], u[i]
@@ -77,6 +77,13 @@ def _force(m: Arrays, w: Point, frame: Frame, u: LaneArray, force: LaneArray, wi
             energy -= theta
             theta = lower + exp(theta) if frame.kind[i] == ABOVE else upper - exp(theta)
         w.theta[frame.moving[i]] = theta
+    return energy
+
+
+@helper
+def _force(m: Arrays, w: Point, frame: Frame, u: LaneArray, force: LaneArray, with_energy: int) -> Lanes:
+    """Fill `force` with −T² S ∂U/∂u. With energy, return U = nll − ln |∂θ/∂u|."""
+    energy = _place(w, frame, u)
     if with_energy:
         energy += nll(m, w)
     else:
@@ -143,3 +150,30 @@ def wander(
         if (t + 1) % moves.thin == 0:
             save_rows(here, moves.path, t // moves.thin * WIDTH)
     save_rows(here, chains, 0)
+
+
+@kernel
+def survey(
+    m: Arrays,
+    buffer: Floats,
+    frame: Frame,
+    theta: Floats,
+    data: Floats,
+    origins: Floats,
+    offsets: Floats,
+    logs: Floats,
+) -> None:
+    """logs[r, k] = −U at u = origins[r] + offsets[k], with row r of `theta` and of `data`."""
+    w, n = new_point(m, buffer), len(frame.moving)
+    origin, u, value = take(buffer, n), take(buffer, n), take(buffer, 1)
+    for first in range(0, len(origins), WIDTH):
+        load_rows(w.theta, theta, first)
+        load_rows(w.data, data, first)
+        load_rows(origin, origins, first)
+        for k in range(len(offsets)):
+            for i in range(n):
+                u[i] = origin[i] + offsets[k, i]
+            value[0] = _place(w, frame, u)
+            value[0] += nll(m, w)
+            for lane in range(min(WIDTH, len(origins) - first)):
+                logs[first + lane, k] = -value[0, lane]

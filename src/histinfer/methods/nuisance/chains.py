@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 
 from histinfer.engine.arrays import Floats
-from histinfer.engine.hamilton import PLAIN, Frame, Moves, wander
+from histinfer.engine.hamilton import PLAIN, Frame, Moves, survey, wander
 from histinfer.engine.lanes import WIDTH
 from histinfer.engine.likelihood import Likelihood
 from histinfer.engine.scratch import new_buffer
-from histinfer.errors import InputError
 from histinfer.methods.nuisance.density import Density
 from histinfer.toys.threads import serial_blas
 
@@ -40,7 +39,7 @@ def _frame(likelihood: Likelihood, density: Density, points: Floats) -> Frame:
 
 
 def _memory(values: Floats) -> float:
-    """The correlation time 1 + 2 Σρ, in trajectories, of the slowest of (trajectories, chains, quantities)."""
+    """The correlation time 1 + 2 Σρ, of the slowest quantity in (trajectories, chains, quantities)."""
     centred = values - values.mean(axis=(0, 1))
     variance = np.mean(centred**2, axis=(0, 1))
     time, open_ = np.ones(len(variance)), variance > 0
@@ -67,11 +66,6 @@ class Chains:
     @classmethod
     def tuned(cls, likelihood: Likelihood, density: Density, pilot: int = 48) -> Self:
         """`pilot` is the least number of trajectories from which the memory is measured."""
-        if type(likelihood) is not Likelihood:
-            raise InputError(
-                "The nuisance parameters of a model with custom modifiers cannot be sampled. "
-                "Use --method frequentist or asymptotic, with a statistic other than marginal."
-            )
         rng, at = np.random.default_rng(0), density.coordinates
         with serial_blas():  # rounding must not depend on the threads
             starts = np.tile(at.u(density.centre), (WIDTH, 1))
@@ -134,3 +128,17 @@ class Chains:
         """θ as (size, parameters). With ρ = (τ − 1)/(τ + 1) a trajectory, under 5% is left after 1.5 τ."""
         u = self.walk(likelihood, rng, -(-size // WIDTH), max(2, math.ceil(1.5 * self.memory)))
         return self.density.coordinates.theta(u.reshape(-1, u.shape[2])[:size], self.density.centre)
+
+    def log_around(
+        self, likelihood: Likelihood, theta: Floats, data: Floats, origins: Floats, offsets: Floats
+    ) -> Floats:
+        """ln L |∂θ/∂u| at u = origin + offset, as (origins, offsets).
+
+        Each origin has its row of `data`, and of `theta` for the parameters that stay.
+        """
+        arrays, logs = likelihood.arrays, np.empty((len(origins), len(offsets)))
+        theta, data, origins, offsets = (np.require(a, float, "CW") for a in (theta, data, origins, offsets))
+        survey(
+            arrays, new_buffer(arrays, 2 * origins.shape[1]), self.frame, theta, data, origins, offsets, logs
+        )
+        return logs

@@ -8,7 +8,7 @@ import numpy as np
 
 from histinfer.engine import search
 from histinfer.engine.arrays import POISSON, Flags, Floats, Indices
-from histinfer.engine.likelihood import Likelihood
+from histinfer.engine.likelihood import Fits, Likelihood
 from histinfer.methods.nuisance.coordinates import Coordinates
 
 
@@ -20,7 +20,7 @@ def constrained(likelihood: Likelihood) -> Flags:
 
 
 def jacobian(likelihood: Likelihood, theta: Floats, columns: Indices) -> Floats:
-    """∂ν/∂θ as (bins, columns). The rates are linear in all but the pulls, so a coarse difference will do."""
+    """∂ν/∂θ as (bins, columns). Rates are linear in all but the pulls, so a coarse step will do."""
     points, step = np.tile(theta, (len(columns) + 1, 1)), 1e-4 * np.maximum(np.abs(theta[columns]), 1)
     points[np.arange(len(columns)), columns] += step
     rates = likelihood.rates(points)
@@ -28,7 +28,7 @@ def jacobian(likelihood: Likelihood, theta: Floats, columns: Indices) -> Floats:
 
 
 def poisson_curvature(count: Floats, mean: Floats) -> Floats:
-    """n/ν², with one more event so that an empty bin has a scale too. At ν = n + 1 it is a gamma density's."""
+    """n/ν², with one more event: an empty bin has a scale too, and a gamma density has its variance."""
     return np.asarray((count + 1) / np.maximum(mean, 1) ** 2)
 
 
@@ -41,18 +41,29 @@ def constraint_curvature(likelihood: Likelihood, theta: Floats, data: Floats) ->
     return curvature
 
 
-def _with_one_more_event(likelihood: Likelihood, data: Floats) -> tuple[Likelihood, Floats]:
-    """The likelihood times θ for each θ ≥ 0 without a normal constraint. Its peak is a gamma density's mean."""
+def guarded(likelihood: Likelihood) -> Flags:
+    """The bins whose rate can turn negative. With custom modifiers, any can."""
+    return likelihood.arrays.guarded if type(likelihood) is Likelihood else np.ones(likelihood.n_bins, bool)
+
+
+def central_fits(likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float) -> Fits:
+    """The nearest peak of the likelihood times θ, for each θ ≥ 0 that has no normal constraint.
+
+    That is the peak in ln θ, and the mean of a gamma density. The factor θ is one more auxiliary event.
+    """
     box, data = likelihood.box, data.copy()
-    data[likelihood.poissons["datum"]] += 1
+    data[:, likelihood.poissons["datum"]] += 1
     free = np.flatnonzero(box.free & ~constrained(likelihood) & (box.lower >= 0))
-    terms = np.array([(1e-12, j, len(data) + i) for i, j in enumerate(free)], POISSON)
-    terms = np.concatenate([likelihood.poissons, terms], dtype=POISSON)
-    terms.setflags(write=False)
-    other = copy.copy(likelihood)
-    other.poissons, other.n_data = terms, len(data) + len(free)
-    other.arrays = likelihood.arrays._replace(poissons=terms, n_data=other.n_data)
-    return other, np.concatenate([data, np.ones(len(free))])
+    if len(free):
+        terms = np.array([(1e-12, j, likelihood.n_data + i) for i, j in enumerate(free)], POISSON)
+        terms = np.concatenate([likelihood.poissons, terms], dtype=POISSON)
+        terms.setflags(write=False)
+        likelihood, starts = copy.copy(likelihood), starts.copy()
+        likelihood.poissons, likelihood.n_data = terms, likelihood.n_data + len(free)
+        likelihood.arrays = likelihood.arrays._replace(poissons=terms, n_data=likelihood.n_data)
+        data = np.hstack([data, np.ones((len(data), len(free)))])
+        starts[..., free] = np.where(starts[..., free] == 0, 1e-3, starts[..., free])
+    return search.nearest(likelihood, data, starts, tolerance)
 
 
 @dataclass(frozen=True)
@@ -75,9 +86,7 @@ class Density:
         coordinates, centre = Coordinates.of(likelihood, data, moving), start.copy()
         if moving.any():
             part = likelihood.measuring(measured).within(likelihood.box._replace(free=moving))
-            part, more = _with_one_more_event(part, data)
-            lifted = np.where(moving & ~constrained(likelihood) & (start == 0), 1e-3, start)
-            fit = search.nearest(part, more[None], lifted, 1e-11)
+            fit = central_fits(part, data[None], start, 1e-11)
             centre = fit.theta[0] if np.isfinite(fit.nll[0]) else centre
         return cls(measured, data, coordinates, centre)._off_the_bounds(likelihood)
 

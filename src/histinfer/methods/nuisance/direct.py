@@ -7,7 +7,7 @@ import numpy as np
 
 from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Likelihood
-from histinfer.methods.nuisance.density import Density, jacobian
+from histinfer.methods.nuisance.density import Density, guarded, jacobian
 
 _TRIAL, _LEAST_YIELD = 256, 0.05
 
@@ -35,7 +35,7 @@ class Product:
         )
         normal = scale > 0
 
-        # A measured bin must be a Poisson term on one factor: ν = slope · θ, or with an offset if it is the only one.
+        # A measured bin must have ν = slope · θ for one factor θ, plus a constant if it is θ's only term.
         slopes = jacobian(likelihood, density.centre, at.moving)
         rest = likelihood.rates(density.centre)[0] - slopes @ density.centre[at.moving]
         bins, parameters = likelihood.pattern()
@@ -87,7 +87,7 @@ class Product:
         theta[:, at.moving] = values
         allowed = np.ones(size, bool)
         allowed[rows] = False
-        if likelihood.arrays.guarded.any():
+        if guarded(likelihood).any():
             allowed &= (likelihood.rates(theta) >= 0).all(axis=1)
         return theta if allowed.all() else theta[allowed]
 

@@ -7,7 +7,8 @@ from histinfer.engine.arrays import Floats
 from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.nuisance.density import Density, response
 
-_NODES, _WEIGHTS = hermegauss(10)
+# Few nodes, so that the far tail of a large normsys, which no normal formula can express, does not rule.
+_NODES, _WEIGHTS = hermegauss(3)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 
 

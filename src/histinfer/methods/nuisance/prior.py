@@ -11,7 +11,7 @@ from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.nuisance.chains import Chains
 from histinfer.methods.nuisance.control import bins_of, control_channels, unmeasured
-from histinfer.methods.nuisance.density import Density, response
+from histinfer.methods.nuisance.density import Density, guarded, response
 from histinfer.methods.nuisance.direct import Product
 from histinfer.methods.nuisance.groups import Groups, split
 from histinfer.methods.nuisance.moments import rate_moments
@@ -81,7 +81,7 @@ class NuisancePrior:
         return np.asarray(in_theta / self._density.coordinates.slope(self.centre)[:, None])
 
     def response(self, weights: Floats) -> Floats:
-        """Cov(u, Σ weights · ν) in the normal approximation: the shift that a factor exp(Σ weights · ν) causes."""
+        """Cov(u, Σ weights · ν) if all were normal: the shift that a factor exp(Σ weights · ν) causes."""
         shift = np.zeros(len(self.centre))
         shift[self._moving] = (self._response * weights).sum(axis=1)
         return shift
@@ -101,10 +101,10 @@ class NuisancePrior:
     def quadrature(self, likelihood: Likelihood, bins: Flags) -> list[tuple[Indices, Floats, Floats]] | None:
         """For each independent group of `bins`: its bins, their rates on nodes, and ln of the nodes' weights.
 
-        The weights of a group sum to 1. None if a group has more than two parameters, or needs too many nodes.
+        A group's weights sum to 1. None if one has more than two parameters, or needs too many nodes.
         """
         wanted = bins & ~self.control
-        factors = split(likelihood, self._moving, wanted | self.control | likelihood.arrays.guarded)
+        factors = split(likelihood, self._moving, wanted | self.control | guarded(likelihood))
         groups = [many.only(i) for many in factors.values() for i in range(len(many.starts))]
         groups = [group for group in groups if wanted[group.bins].any()]
         if any(group.parameters.size > 2 for group in groups):
@@ -117,7 +117,7 @@ class NuisancePrior:
         return rules
 
     def _rule(self, likelihood: Likelihood, group: Groups, wanted: Flags) -> tuple[Floats, Floats] | None:
-        """Add nodes until they resolve a Poisson term, whose width in 2√ν is 1, and the integral has settled."""
+        """Add nodes until the integral settles and they resolve a Poisson term, whose width in 2√ν is 1."""
         integrand = Integrand(likelihood, group, self._density.data[None], self.centre[None], self.control)
         if not integrand.dimensions:
             return np.maximum(integrand.rates([])[0][:, wanted], 0), np.zeros(1)

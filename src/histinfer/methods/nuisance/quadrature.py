@@ -1,8 +1,8 @@
 """Nested Gauss–Legendre rules over groups of few nuisance parameters, for many datasets and groups at once.
 
-Each line of nodes is centred on the peak, reaches far through θ = centre + width · a sinh(t), and ends exactly
-at a bound or where a rate turns negative. Arrays are (problems, nodes, groups), where a problem is a dataset
-with a strength.
+Each line of nodes is centred on the peak, reaches far through θ = centre + width · a sinh(t), and ends
+exactly at a bound or where a rate turns negative. Arrays are (problems, nodes, groups), where a problem is
+a dataset with a strength.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from numpy.polynomial.legendre import leggauss
 
 from histinfer.engine.arrays import Flags, Floats
 from histinfer.engine.likelihood import Likelihood
-from histinfer.methods.nuisance.density import constraint_curvature, poisson_curvature
+from histinfer.methods.nuisance.density import constraint_curvature, guarded, poisson_curvature
 from histinfer.methods.nuisance.groups import Groups
 
 _REACH = 60.0  # in widths; an exponential tail needs 40 for a part in 10¹⁷
@@ -112,7 +112,7 @@ class Integrand:
     def _nested(
         self, values: list[Floats], pulls: list[Floats], orders: Sequence[int]
     ) -> tuple[list[Floats], Floats]:
-        """The rule over the remaining parameters, at given `values` of the first, `pulls` widths off centre."""
+        """The rule over the other parameters, at `values` of the first ones, `pulls` widths off centre."""
         level = len(values)
         if level == self.dimensions:
             return values, self.log(values)
@@ -141,7 +141,7 @@ class Integrand:
         x, log_weight = _legendre(orders[level])
         t = low + (high - low) * x
         inner, logs = along(t)
-        if self.likelihood.arrays.guarded[self.groups.bins].any() and (walls := _walls(t, logs.max(axis=3))):
+        if guarded(self.likelihood)[self.groups.bins].any() and (walls := _walls(t, logs.max(axis=3))):
             inside, outside, found = walls
             for _ in range(_BISECTIONS):
                 middle = 0.5 * (inside + outside)
@@ -156,7 +156,7 @@ class Integrand:
 
 
 def _walls(t: Floats, logs: Floats) -> tuple[Floats, Floats, Flags] | None:
-    """For both ends of each line: the last allowed node, the next one, and whether a wall between them matters."""
+    """For both ends of each line: the last allowed node, the next, and whether a wall between matters."""
     allowed, last = logs > -np.inf, t.shape[2] - 1
     ends = np.stack([allowed.argmax(axis=2), last - allowed[:, :, ::-1].argmax(axis=2)], axis=2)
     beyond = np.clip(ends + np.array([[-1], [1]]), 0, last)

@@ -1,0 +1,1 @@
+"""The marginal likelihood m(μ) = ∫ L(μ, θ) dθ, and the posterior of the strength."""

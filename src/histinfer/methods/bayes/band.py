@@ -1,0 +1,190 @@
+"""The expected band of a Bayesian limit, over frequentist experiments without signal.
+
+Where the outcomes can be listed, each edge is the limit of one of them. Otherwise many toys are ranked by
+the limit of their profile likelihood, and true limits of some toys at each edge correct that.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from histinfer.engine import search
+from histinfer.engine.arrays import Floats
+from histinfer.engine.sampling import draw_data
+from histinfer.methods.analysis import Analysis, Tally
+from histinfer.methods.bayes.bank import Bank
+from histinfer.methods.bayes.marginal import credible_limit, exact_marginal
+from histinfer.methods.bayes.sources import Evaluated, Marginal, UnsettledError
+from histinfer.methods.bayes.strength_prior import StrengthPrior
+from histinfer.methods.bayes.survey import Survey
+from histinfer.methods.distribution import SIGMAS, Estimate
+from histinfer.methods.ensembles.exact import outcomes, relevant_data
+from histinfer.methods.ensembles.experiments import Frequentist
+from histinfer.model.model import Model
+from histinfer.toys.job import Chunk
+
+REVISION = 1
+_LEVELS = np.array([NormalDist().cdf(sigmas) for sigmas in SIGMAS])
+_MOST_OUTCOMES, _MOST_TOYS, _MOST_NEIGHBOURS = 20_000, 500_000, 96
+_ENOUGH_DRAWS = 25  # effective ones, for the bank to stand in for chains
+
+
+def _nodes(count: int) -> Floats:
+    """Chebyshev points in √μ, as fractions of the range of μ. They follow n ln μ better than points in μ."""
+    return ((1 + chebyshev.chebpts1(count)) / 2) ** 2
+
+
+def _rough_limits(logs: Floats, reach: float, prior: StrengthPrior, cl: float) -> Floats:
+    """The limit of each row of ln L at `_nodes`, with the strength held under `reach`."""
+    count, roots = logs.shape[1], np.linspace(0, 1, 257)
+    middles = (roots[1:] + roots[:-1]) / 2
+    basis = chebyshev.chebvander(2 * middles - 1, count - 1) @ np.linalg.inv(
+        chebyshev.chebvander(chebyshev.chebpts1(count), count - 1)
+    )
+    logs = np.where(np.isfinite(logs), logs, np.min(logs, initial=0, where=np.isfinite(logs)) - 10) @ basis.T
+    mass = (
+        np.exp(logs - logs.max(axis=1, keepdims=True)) * middles * prior.density(reach * middles**2) + 1e-300
+    )
+    cumulative = np.cumsum(mass, axis=1)
+    rows, wanted = np.arange(len(mass)), cl * cumulative[:, -1]
+    cell = (cumulative >= wanted[:, None]).argmax(axis=1)
+    return np.asarray(
+        reach * (roots[cell + 1] - roots[1] * (cumulative[rows, cell] - wanted) / mass[rows, cell]) ** 2
+    )
+
+
+@dataclass(frozen=True)
+class BandJob:
+    """Experiments without signal, and the profile likelihood of each."""
+
+    theta: Floats  # the fit without signal
+    reach: float
+    size: int = 256
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "Bayesian band", "revision": REVISION, "reach": self.reach, "size": self.size}
+
+    def __call__(self, model: Model, rng: np.random.Generator) -> Chunk:
+        held, ensemble = model.likelihood.conditional(), Frequentist.at(model.likelihood, self.theta)
+        data = draw_data(rng, self.size, ensemble.means, ensemble.sigmas)
+        theta, logs = self.theta, []
+        for mu in self.reach * _nodes(6):
+            fits = search.nearest(held, data, held.at(theta, mu), 2e-3)
+            theta = fits.theta
+            logs.append(-fits.nll)
+        return {"data": data, "log_profile": np.column_stack(logs)}
+
+
+class _Band:
+    def __init__(self, analysis: Analysis, typical: float, goal: float) -> None:
+        self.analysis, self.goal, self.prior = analysis, goal, StrengthPrior.of(analysis.options.prior)
+        # A coarse number, so that runs with other seeds make the same job.
+        self.reach = min(2.0 ** math.ceil(math.log2(3 * typical)), self.prior.upper)
+        self.marginal: Marginal | None = exact_marginal(analysis)
+        self._limits: dict[bytes, float] = {}
+
+    def limit(self, data: Floats) -> float:
+        """The true limit of one experiment."""
+        if data.tobytes() not in self._limits:
+            self._limits[data.tobytes()] = self._limit(data)
+        return self._limits[data.tobytes()]
+
+    def _limit(self, data: Floats) -> float:
+        analysis, cl = self.analysis, self.analysis.options.cl
+        if self.marginal:
+            rough = 0.03 if isinstance(self.marginal, Bank) else None
+            source = Evaluated(self.marginal, data, self.reach / (16 if rough else 8), rough)
+            with suppress(UnsettledError):
+                return Survey(source, self.prior, Tally()).posterior(cl, lambda _: []).quantile(cl)
+        toy = analysis.of_model(analysis.model.with_data(data))
+        return credible_limit(toy, 0.7 * self.goal)[0].value
+
+    def summed(self) -> list[Estimate] | None:
+        analysis, likelihood = self.analysis, self.analysis.likelihood
+        ensemble = Frequentist.at(likelihood, analysis.profile.theta(0))
+        blocks = ensemble.blocks(likelihood, relevant_data(analysis.model))
+        most = _MOST_OUTCOMES // (4 if likelihood.nuisances.any() else 1)
+        if not self.marginal or not (found := outcomes([blocks], ensemble.means, most)):
+            return None
+        data, p = found[0][found[1][0] > -15], np.exp(found[1][0][found[1][0] > -15])
+        mus = self.reach * _nodes(12)
+        logs = self.marginal.log(np.repeat(data, len(mus), axis=0), np.tile(mus, len(data)))[0]
+        order = np.argsort(
+            _rough_limits(logs.reshape(len(data), -1), self.reach, self.prior, analysis.options.cl)
+        )
+        chosen = order[np.searchsorted(np.cumsum(p[order]) / p.sum(), _LEVELS)]
+        return [Estimate(self.limit(data[i])) for i in chosen]
+
+    def _toys(self, job: BandJob, chunks: list[Chunk], borrowed: int, count: float) -> tuple[Floats, Floats]:
+        """At least `count` datasets, by rising rough limit, and ln of that."""
+        analysis = self.analysis
+        indices = range(len(chunks) - borrowed, math.ceil(count / job.size) - borrowed)
+        chunks += analysis.runner.run(analysis.model, [(job, indices)])[0]
+        analysis.tally.toys += len(indices) * job.size
+        rough = np.concatenate(
+            [_rough_limits(c["log_profile"], job.reach, self.prior, analysis.options.cl) for c in chunks]
+        )
+        order = np.argsort(rough)
+        return np.concatenate([chunk["data"] for chunk in chunks])[order], np.log(rough[order])
+
+    def sampled(self) -> list[Estimate]:
+        analysis = self.analysis
+        job = BandJob(analysis.profile.theta(0), self.reach)
+        chunks = analysis.runner.others(analysis.model, job)
+        borrowed, count = len(chunks), float(analysis.options.toys or 1000)
+        while True:
+            data, rough = self._toys(job, chunks, borrowed, count)
+            step = np.sqrt(_LEVELS * (1 - _LEVELS) / len(rough))
+            # Two standard errors each way make the estimate of the slope steadier.
+            errors = (
+                np.diff(np.quantile(rough, np.clip([_LEVELS - 2 * step, _LEVELS + 2 * step], 0, 1)), axis=0)[
+                    0
+                ]
+                / 4
+            )
+            excess = errors.max() / (0.7 * self.goal)
+            if excess <= 1 or analysis.options.toys or len(rough) >= _MOST_TOYS:
+                break
+            count = len(rough) * min(1.2 * excess**2, 4)
+        edges, doubts = self._corrected(data, rough)
+        errors = np.hypot(errors, doubts)
+        if errors.max() > self.goal and not analysis.options.toys:
+            analysis.tally.note("The band stopped short of --precision; its errors say how far it got.")
+        return [
+            Estimate(edge, {self: edge * error}) for edge, error in zip(np.exp(edges), errors, strict=True)
+        ]
+
+    def _corrected(self, data: Floats, rough: Floats) -> tuple[Floats, Floats]:
+        """The quantiles of ln limit, from the true limits of the toys nearest to each; and their errors."""
+        ranks = (_LEVELS * len(rough)).astype(int)
+        if not self.marginal:
+            bank = Bank(self.analysis.likelihood, self.analysis.profile.theta(0))
+            some = np.linspace(0, len(rough) - 1, 32).astype(int)
+            if np.median(bank.effective_draws(data[some], np.exp(rough[some]))) >= _ENOUGH_DRAWS:
+                self.marginal = bank
+        count = 4 if self.marginal else 2
+        while True:
+            near = np.clip(ranks[:, None] + np.arange(count) - count // 2, 0, len(rough) - 1)
+            gaps = np.log([[self.limit(data[i]) for i in row] for row in near]) - rough[near]
+            scatter = math.sqrt(gaps.var(axis=1, ddof=1).mean())
+            if scatter / math.sqrt(count) <= 0.7 * self.goal or count >= _MOST_NEIGHBOURS:
+                break
+            count = min(math.ceil(1.1 * (scatter / (0.7 * self.goal)) ** 2), 2 * count, _MOST_NEIGHBOURS)
+        edges = rough[ranks] + gaps.mean(axis=1)
+        # The scatter about the ranking widens the distribution: in quadrature, as if both were normal.
+        width = (edges[3] - edges[1]) / 2
+        edges += np.array(SIGMAS) * (math.hypot(width, scatter) - width)
+        return edges, np.full(len(edges), scatter / math.sqrt(count))
+
+
+def expected_limits(analysis: Analysis, typical: float, goal: float) -> list[Estimate]:
+    """The five edges, to the relative error `goal`. `typical` is the limit on the Asimov data."""
+    band = _Band(analysis, typical, goal)
+    return sorted(
+        (not analysis.options.toys and band.summed()) or band.sampled(), key=lambda edge: edge.value
+    )

@@ -1,0 +1,138 @@
+"""The marginal likelihood across a panel, from Markov chains at both of its ends.
+
+A draw at one end is carried to the other strengths by the shift in u that the strength causes. That keeps
+volumes, and in a normal model it maps one density onto the other, so little noise is left. Bennett's bridge
+(J. Comput. Phys. 22 (1976) 245) then gives the ratio of the ends, and their mixture weighs the points between.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from histinfer.engine.arrays import Floats
+from histinfer.engine.lanes import WIDTH
+from histinfer.methods.analysis import Analysis
+from histinfer.methods.bayes.panels import POINTS, Panel
+from histinfer.methods.nuisance.chains import Chains
+from histinfer.methods.nuisance.density import Density, jacobian, response
+from histinfer.methods.nuisance.quadrature import log_sum
+from histinfer.model.model import Model
+from histinfer.toys.job import Chunk
+from histinfer.toys.threads import serial_blas
+
+REVISION = 1
+_LENGTH = 16  # draws from a chain
+_LEAST_OVERLAP = 0.3
+_DISAGREEMENT = 3.5  # chance gives this ratio of variances between lanes and within them once in a hundred
+
+
+def _node(analysis: Analysis, mu: float) -> tuple[Chains, Floats]:
+    """Chains on L(μ, θ), and du/dμ of its peak."""
+
+    def make() -> tuple[Chains, Floats]:
+        likelihood, measured = analysis.likelihood, np.ones(analysis.likelihood.n_bins, bool)
+        start = analysis.profile.theta(mu)
+        density = Density.of(likelihood, analysis.model.data, measured, likelihood.nuisances, start)
+        slopes, weights, curvature = density.linearised(likelihood, density.centre)
+        signal = jacobian(likelihood, density.centre, np.array([likelihood.poi]))[:, 0]
+        with serial_blas():
+            drift = -response(slopes, weights, curvature) @ (weights * signal)
+        return Chains.tuned(likelihood, density), drift / density.coordinates.slope(density.centre)
+
+    return analysis.remember(("chains", mu), make)
+
+
+@dataclass(frozen=True)
+class BridgeJob:
+    low: float
+    high: float
+    ends: tuple[Chains, Chains]
+    shift: Floats  # of u, from low to high
+    patience: int = 1  # how many times longer than the pilot asked for the chains run
+    size: int = 2 * WIDTH * _LENGTH
+
+    def describe(self) -> dict[str, Any]:
+        named = {name: getattr(self, name) for name in ("low", "high", "patience", "size")}
+        return {"kind": "marginal likelihood", "revision": REVISION, **named}
+
+    def __call__(self, model: Model, rng: np.random.Generator) -> Chunk:
+        """ln of the density at POINTS, less its value at the draw's own end; by end, then draw, then lane."""
+        likelihood, logs = model.likelihood, []
+        theta = likelihood.at(
+            np.tile(likelihood.box.init, (len(POINTS), 1)), self.low + (self.high - self.low) * POINTS
+        )
+        for end, chains in enumerate(self.ends):
+            slower = replace(chains, memory=self.patience * chains.memory)
+            u = slower.walk(likelihood, rng, _LENGTH, math.ceil(0.6 * slower.memory)).reshape(
+                -1, len(self.shift)
+            )
+            around = chains.log_around(
+                likelihood, theta, model.data[None], np.outer(POINTS - end, self.shift), u
+            )
+            logs.append((around - around[-end]).T)
+        return {"log_density": np.concatenate(logs)}
+
+
+def _balance(gaps: Floats) -> float:
+    """Bennett's r, at which Σ tanh((gap − r)/2) = 0."""
+    low, high = np.clip([gaps.min() - 1, gaps.max() + 1], -1e12, 1e12)
+    r = float(np.clip(np.median(np.clip(gaps, low, high)), low, high))
+    for _ in range(100):
+        t = np.tanh((gaps - r) / 2)
+        low, high = (r, high) if t.sum() > 0 else (low, r)
+        step = 2 * t.sum() / max(float((1 - t * t).sum()), 1e-200)
+        if abs(step) < 1e-9:
+            break
+        r = r + step if low < r + step < high else (low + high) / 2
+    return r
+
+
+class Bridge:
+    """The draws of one panel so far. Those that a merged store holds from other seeds come first."""
+
+    def __init__(self, analysis: Analysis, low: float, high: float) -> None:
+        (first, drift), (second, later_drift) = _node(analysis, low), _node(analysis, high)
+        self._analysis = analysis
+        self._begin(BridgeJob(low, high, (first, second), (high - low) * (drift + later_drift) / 2))
+
+    def _begin(self, job: BridgeJob) -> None:
+        self.job, self.chunks = job, self._analysis.runner.others(self._analysis.model, job)
+        self.borrowed = len(self.chunks)
+
+    def start_over(self) -> None:
+        """With longer chains."""
+        self._begin(replace(self.job, patience=3 * self.job.patience))
+
+    def panel(self) -> tuple[Panel, bool]:
+        """With errors from the spread of the chains, and whether the lanes have forgotten their starts."""
+        logs = np.array([chunk["log_density"] for chunk in self.chunks]).reshape(
+            -1, 2 * _LENGTH, WIDTH, len(POINTS)
+        )
+        r = _balance((logs[..., -1] - logs[..., 0]).ravel())
+        ratios = logs - (np.logaddexp(logs[..., 0], logs[..., -1] - r) - math.log(2))[..., None]
+        values = log_sum(ratios.reshape(-1, len(POINTS)), 0) - math.log(ratios[..., 0].size)
+        weights = np.exp(ratios - np.maximum(values, -1e300))
+        # Each pair of chains moves ln m through its own mean weight, and through r.
+        shared = (weights * weights[..., -1:]).mean(axis=(0, 1, 2))
+        means = weights.mean(axis=1) - 1
+        pulls = means + means[..., -1:] * shared / max(shared[0], 1e-12)
+        pulls -= pulls.mean(axis=(0, 1))
+        chains = pulls[..., 0].size
+        _, sizes, axes = np.linalg.svd(
+            pulls.reshape(chains, -1) / math.sqrt(chains * (chains - 1)), full_matrices=False
+        )
+        between, within = (
+            len(pulls) * pulls[..., -1].mean(axis=0).var(ddof=1),
+            pulls[..., -1].var(axis=0, ddof=1).mean(),
+        )
+        panel = Panel(
+            self.job.low,
+            self.job.high,
+            np.maximum(values - values[0], -1e300),
+            (sizes[:, None] * axes)[:4],
+            self,
+            bool(shared[0] > _LEAST_OVERLAP),
+        )
+        return panel, bool(len(pulls) < 4 or between <= _DISAGREEMENT * within + 1e-20)

@@ -1,0 +1,115 @@
+"""Where the panels of one dataset's marginal likelihood come from: a formula of the data, or chains."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from histinfer.engine.arrays import Flags, Floats
+from histinfer.methods.analysis import Analysis
+from histinfer.methods.bayes.bridge import Bridge
+from histinfer.methods.bayes.panels import POINTS, Panel
+from histinfer.methods.distribution import Estimate
+
+Span = tuple[float, float]
+_FIRST_CHUNKS, _MOST_CHUNKS = 2, 2048
+_MOST_PATIENCE = 9
+
+
+class Marginal(Protocol):
+    def log(self, data: Floats, mus: Floats) -> tuple[Floats, Flags]:
+        """ln m for each row of `data` at its strength, and whether that failed."""
+
+
+class UnsettledError(Exception):
+    """A quadrature did not converge."""
+
+
+class Evaluated:
+    roughness = 1e-5  # the error of interpolation that is allowed, as a share of the posterior
+
+    def __init__(
+        self, marginal: Marginal, data: Floats, scale: float, roughness: float | None = None
+    ) -> None:
+        self._marginal, self._data, self._scale = marginal, data, scale
+        self.roughness = roughness or self.roughness
+
+    def edges_after(self, edge: float) -> list[float]:
+        return [2 * edge] if edge else [self._scale * 2**k for k in range(1, 5)]
+
+    def panels(self, spans: Sequence[Span]) -> list[Panel]:
+        logs = self.log(np.array([low + (high - low) * POINTS for low, high in spans]).ravel())
+        return [Panel(*span, row) for span, row in zip(spans, logs.reshape(len(spans), -1), strict=True)]
+
+    def log(self, mus: Floats) -> Floats:
+        logs, failed = self._marginal.log(np.tile(self._data, (len(mus), 1)), mus)
+        if failed.any():
+            raise UnsettledError
+        return logs
+
+    def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> list[Panel]:
+        return []
+
+
+class Sampled:
+    roughness = 3e-3
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+
+    def edges_after(self, edge: float) -> list[float]:
+        """The widest step across which the profile likelihood neither bends nor falls by much."""
+        profile, scale = self._analysis.profile, self._analysis.scale
+        tried = edge * np.array([2, 1.5, 1.25, 1.1]) if edge else scale * 2.0 ** np.array([6, 4, 3, 2, 1, 0])
+        for high in tried.tolist():
+            rise = profile.at(high).nll[0] - profile.at(edge).nll[0]
+            if (rise < 8) if edge else (abs(rise) < 1.5):
+                return [high]
+        while profile.at(high).nll[0] == math.inf and high - edge > 1e-3 * max(edge, scale):
+            high = (edge + high) / 2  # a signal that is negative makes a rate so
+        return [high] if profile.at(high).nll[0] < math.inf else []
+
+    def panels(self, spans: Sequence[Span]) -> list[Panel]:
+        self._analysis.profile.prepare(edge for span in spans for edge in span)
+        return self._grown({Bridge(self._analysis, *span): _FIRST_CHUNKS for span in spans})
+
+    def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> list[Panel]:
+        """Draw towards each estimate's wanted error, each panel in proportion to its error per draw."""
+        wanted: dict[Bridge, int] = {}
+        for estimate, goal in goals:
+            if estimate.error <= goal:
+                continue
+            spreads = {
+                bridge: share * math.sqrt(len(bridge.chunks)) for bridge, share in estimate.shares.items()
+            }
+            for bridge, spread in spreads.items():
+                count = math.ceil(
+                    min(1.2 * spread * sum(spreads.values()) / goal**2, 6 * len(bridge.chunks), _MOST_CHUNKS)
+                )
+                if count > len(bridge.chunks):
+                    wanted[bridge] = max(count, wanted.get(bridge, 0))
+            if not wanted:
+                self._analysis.tally.note(
+                    "The chains stopped short of --precision; the errors say how far they got."
+                )
+        return self._grown(wanted) if wanted else []
+
+    def _grown(self, wanted: dict[Bridge, int]) -> list[Panel]:
+        analysis, panels = self._analysis, []
+        requests = [
+            (b.job, range(len(b.chunks) - b.borrowed, count - b.borrowed)) for b, count in wanted.items()
+        ]
+        for (bridge, count), chunks in zip(
+            wanted.items(), analysis.runner.run(analysis.model, requests), strict=True
+        ):
+            bridge.chunks += chunks
+            analysis.tally.toys += len(chunks) * bridge.job.size
+            panel, mixed = bridge.panel()
+            if not mixed and bridge.job.patience < _MOST_PATIENCE:
+                bridge.start_over()
+                (panel,) = self._grown({bridge: max(count // 2, 4)})
+            elif not mixed:
+                analysis.tally.note("Independent Markov chains disagree, so the error may be understated.")
+            panels.append(panel)
+        return panels
