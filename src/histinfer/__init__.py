@@ -13,6 +13,7 @@ from histinfer.version import __version__
 if TYPE_CHECKING:
     from histinfer.inference.bayes_factor import bayes_factor
     from histinfer.inference.cls import cls
+    from histinfer.inference.coverage import coverage
     from histinfer.inference.example import example
     from histinfer.inference.fit import fit
     from histinfer.inference.importing import import_workspace
@@ -32,6 +33,7 @@ __all__ = [
     "__version__",
     "bayes_factor",
     "cls",
+    "coverage",
     "example",
     "fit",
     "import_workspace",

@@ -63,6 +63,10 @@ BAND: Parameters = [
     choice("expected", "The background that the expected band assumes."),
     option("--no-band", is_flag=True, help="Skip the expected band."),
 ]
+COVERAGE: Parameters = [
+    option("--poi-values", type=numbers, metavar="A,B,…", help="The true strengths.  [default: a grid]"),
+    option("--interval", is_flag=True, help="Check the two-sided interval, not the limit."),
+]
 SAMPLING: Parameters = [
     option(
         "--precision",

@@ -83,5 +83,11 @@ COMMANDS = [
         "background.json --patchset patchset.json",
         *[o.TEST_POI, *o.METHOD, o.FORM, *o.BAND, *o.SAMPLING],
     ),
+    _command(
+        "coverage",
+        "How often a method's limit, or interval, holds the true strength.",
+        "workspace.json --method asymptotic --poi-values 1,2,3",
+        *[*o.METHOD, o.RULE, o.LEVEL, o.PRIOR, *o.COVERAGE, *o.SAMPLING],
+    ),
     _command("fit", "The best fit.", "workspace.json --fix 'jes_*'", o.VALUE, *o.PYHF),
 ]

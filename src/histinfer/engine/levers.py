@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histinfer.engine.arrays import PROBES, Arrays, Floats, Indices
+from histinfer.engine.arrays import PROBES, Arrays, Flags, Floats, Indices
 
 _GRID = np.linspace(-4, 4, 41)  # for both α and its auxiliary datum a
 _KAPPAS = np.array(
@@ -20,7 +20,7 @@ _KAPPAS = np.array(
 _WILD = 1.5  # a lever's ln(yield) can rise by at least this much within 1σ
 _VERY_WILD = 5.0
 _MOST = 6  # samples
-_DEAREST = 2.5  # no start is tried whose constraint terms cost more than the fit's, plus this
+_DEAREST = 2.5  # what a start may add to the constraint terms, beyond most of what the fit could gain
 
 
 class Lever(NamedTuple):
@@ -30,8 +30,7 @@ class Lever(NamedTuple):
     alpha: Floats  # (κ, pull, a) the optimum
     log_factor: Floats  # (κ, pull, a) ln|F| there
     log_nominal: float
-    negative: bool
-    wild: bool  # whether it is worth a second start, at a yield as large as most of the bin
+    shares: tuple[float, ...]  # of the bin's rate, to start from; 0 stands for one standard deviation
 
 
 def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
@@ -57,23 +56,33 @@ def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
         factors[:, i] = yields(points)[:, cells].T
         points[:, j] = 0
 
-    levers = []
+    levers, absorbing = [], _absorbing_bins(m, base, yields)
     for g, cell, factor in zip(groups, cells, factors, strict=True):
         if nominal[cell] <= 0:
             continue
         factor /= nominal[cell]
         strong = np.abs(factor[:, np.abs(_GRID) <= 1] - 1).max(axis=1) > 0.1
-        pulls, factor = m.pulls[strong].astype(np.intp), factor[strong]
+        pulls, factor, b = m.pulls[strong].astype(np.intp), factor[strong], int(m.cells["bin"][cell])
+        # Where a free normalisation makes up for it, a lever can replace the whole bin, or cancel it.
+        up = (0.6,) if absorbing[b] else (0, 0.6) if wildness[g] > _VERY_WILD else (0,)
+        down = (1.0,) if absorbing[b] else (0,)
         depth = factor[:, np.abs(_GRID) <= 2].min(axis=1)
         for flipped in [None, *(i for i in np.argsort(depth)[:2] if depth[i] < 0)]:
             signed = np.where((np.arange(len(pulls)) == flipped)[:, None], -factor, factor)
-            levers.append(
-                Lever(
-                    int(m.cells["bin"][cell]), pulls, datum[pulls], *_optima(signed), float(np.log(nominal[cell])),
-                    negative=flipped is not None, wild=bool(wildness[g] > _VERY_WILD and flipped is None),
-                )
-            )  # fmt: skip
+            shares = up if flipped is None else down
+            levers.append(Lever(b, pulls, datum[pulls], *_optima(signed), np.log(nominal[cell]), shares))
     return levers
+
+
+def _absorbing_bins(m: Arrays, base: Floats, yields: Callable[[Floats], Floats]) -> Flags:
+    """The bins that hold most of the yield of some unconstrained factor, and so measure it."""
+    constrained = np.concatenate([m.normals["parameter"], m.poissons["parameter"]])
+    absorbing, nominal = np.zeros(m.n_bins, bool), yields(base)[0]
+    total = np.bincount(m.cells["bin"], nominal)
+    for j in np.setdiff1d(m.terms["parameter"], constrained):
+        scaled = np.bincount(m.cells["bin"], yields(base + (np.arange(len(base)) == j))[0] - nominal)
+        absorbing |= (scaled > 0.5 * scaled.sum()) & (scaled > 0.5 * total)
+    return absorbing
 
 
 def _optima(factor: Floats) -> tuple[Floats, Floats]:
@@ -85,19 +94,21 @@ def _optima(factor: Floats) -> tuple[Floats, Floats]:
     return _GRID[best], log_factor[np.arange(len(factor))[:, None], best]
 
 
-def lever_starts(lever: Lever, theta: Floats, rates: Floats, data: Floats) -> list[tuple[Indices, Floats]]:
+def lever_starts(
+    lever: Lever, theta: Floats, nll: Floats, rates: Floats, data: Floats
+) -> list[tuple[Indices, Floats]]:
     """Rows, and starts for them that give the lever a yield that matters in its bin."""
     aux, pull = data[:, lever.data], np.arange(len(lever.pulls))
     place = np.clip(np.rint((aux - _GRID[0]) / (_GRID[1] - _GRID[0])), 0, len(_GRID) - 1).astype(np.intp)
     log_yield = lever.log_factor[:, pull, place].sum(axis=-1) + lever.log_nominal
     rate = np.maximum(rates[:, lever.bin], 1e-3)
-    targets = [np.minimum(np.sqrt(rate), 0.5 * rate) if lever.negative else np.sqrt(rate)]
     starts = []
-    for target in targets + [0.6 * rate] * lever.wild:
-        kappa = np.abs(log_yield - np.log(target)).argmin(axis=0)
-        alpha = lever.alpha[kappa[:, None], pull, place]
+    for share in lever.shares:
+        target = share * rate if share else np.minimum(np.sqrt(rate), 0.5 * rate)
+        miss = np.abs(log_yield - np.log(target))
+        alpha = lever.alpha[miss.argmin(axis=0)[:, None], pull, place]
         cost = 0.5 * ((alpha - aux) ** 2 - (theta[:, lever.pulls] - aux) ** 2).sum(axis=1)
-        rows = np.flatnonzero(cost < _DEAREST)
+        rows = np.flatnonzero((cost < _DEAREST + 0.7 * nll) & (log_yield.max(axis=0) > np.log(target) - 1.5))
         start = theta[rows]
         start[:, lever.pulls] = alpha[rows]
         starts.append((rows, start))

@@ -68,7 +68,9 @@ def _pull_levers(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: fl
     if not likelihood.levers:
         return
     rates = likelihood.rates(fits.theta)
-    found = [pair for lever in likelihood.levers for pair in lever_starts(lever, fits.theta, rates, data)]
+    found = [
+        pair for lever in likelihood.levers for pair in lever_starts(lever, fits.theta, fits.nll, rates, data)
+    ]
     rows, starts = (np.concatenate(part) for part in zip(*found, strict=True))
     restart(likelihood, data, fits, rows, np.where(likelihood.box.free, starts, fits.theta[rows]), tolerance)
 

@@ -1,6 +1,5 @@
 """`cls`: the test of one signal strength."""
 
-import math
 from typing import Any
 
 from histinfer.inference import frequentist
@@ -8,10 +7,8 @@ from histinfer.inference.frequentist import expected_band, probability
 from histinfer.inference.run import run
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.auto import choose
-from histinfer.methods.calculator import Calculator, calculator_for
-from histinfer.methods.distribution import Estimate
+from histinfer.methods.calculator import Calculator, Goal, calculator_for
 from histinfer.methods.hypotest import HypoTest, Question
-from histinfer.methods.limits import POWER
 from histinfer.results.verbs import ClsResult
 
 
@@ -23,12 +20,6 @@ def cls(model: Any, **options: Any) -> ClsResult:
     return run(cls_of, model, options)
 
 
-def excludes(test: HypoTest, rule: str, cl: float) -> bool:
-    level = math.log1p(-cl)
-    has_power = rule != "pcl" or test.expected_log_p(POWER, rule).value < level
-    return test.observed_log_p(rule).value < level and has_power
-
-
 def cls_of(analysis: Analysis) -> ClsResult:
     frequentist.refuse_bayes(analysis, "cls", "limit --method bayes")
     analysis.require_testable()
@@ -36,11 +27,11 @@ def cls_of(analysis: Analysis) -> ClsResult:
     mu, precision = float(options.test_poi), options.precision or frequentist.PRECISION
     expecting = None if options.no_band else analysis.for_band()
 
-    def band_goals(test: HypoTest) -> list[tuple[Estimate, float]]:
+    def band_goals(test: HypoTest) -> list[Goal]:
         return frequentist.band_goals(test, "cls", precision)
 
-    def goals(test: HypoTest) -> list[tuple[Estimate, float]]:
-        observed = [(test.observed_log_p(rule), precision) for rule in {"cls", options.rule}]
+    def goals(test: HypoTest) -> list[Goal]:
+        observed = [Goal(test.observed_log_p(rule), precision) for rule in ("cls", options.rule)]
         return observed + (band_goals(test) if expecting is analysis else [])
 
     calculator = calculator_for(analysis, Question.EXCLUSION, choice.method)
@@ -62,7 +53,7 @@ def cls_of(analysis: Analysis) -> ClsResult:
         q_obs=frequentist.finite(test.observed),
         test_poi=mu,
         cl=options.cl,
-        excluded=excludes(test, options.rule, options.cl),
+        excluded=test.margin(options.rule, options.cl).value < 0,
         asymptotic_CLs_obs=probability(formula.observed_log_p()) if formula else None,
         asymptotic_CLs_exp=expected_band(formula_band, "cls") if formula_band else None,
         distributions=frequentist.histograms(calculator, test),

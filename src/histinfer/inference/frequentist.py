@@ -10,7 +10,7 @@ from histinfer.errors import InputError
 from histinfer.inference.run import provenance
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.auto import Choice
-from histinfer.methods.calculator import Calculator
+from histinfer.methods.calculator import BAND_EFFORT, Calculator, Goal
 from histinfer.methods.distribution import SIGMAS, Distribution, Estimate, Weighted
 from histinfer.methods.hypotest import HypoTest, Question
 from histinfer.methods.nuisance.prior import control_channels
@@ -34,19 +34,19 @@ def refuse_bayes(analysis: Analysis, verb: str, instead: str) -> None:
         raise InputError(f"`{verb}` has no Bayesian form. Use `{instead}`.")
 
 
-def sharpened(
-    calculator: Calculator, mu: float, goals: Callable[[HypoTest], Sequence[tuple[Estimate, float]]]
-) -> HypoTest:
+def sharpened(calculator: Calculator, mu: float, goals: Callable[[HypoTest], Sequence[Goal]]) -> HypoTest:
     """The test of `mu`, with toys until each estimate of `goals` has at most its error."""
     while calculator.sharpen(goals(test := calculator.test(mu))):
         pass
     return test
 
 
-def band_goals(test: HypoTest, rule: str, precision: float) -> list[tuple[Estimate, float]]:
+def band_goals(test: HypoTest, rule: str, precision: float) -> list[Goal]:
     """Three times the precision; in a far tail that is held on Z, to which ln p is ever more sensitive."""
     edges = [test.expected_log_p(sigmas, rule) for sigmas in SIGMAS]
-    return [(edge, 3 * precision * max(1, math.sqrt(-min(edge.value, 0) / 4))) for edge in edges]
+    return [
+        Goal(edge, 3 * precision * max(1, math.sqrt(-min(edge.value, 0) / 4)), BAND_EFFORT) for edge in edges
+    ]
 
 
 def probability(log_p: Estimate) -> float:

@@ -10,7 +10,7 @@ from histinfer.inference.frequentist import finite, probability
 from histinfer.inference.run import run
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.auto import choose
-from histinfer.methods.calculator import Calculator, calculator_for
+from histinfer.methods.calculator import Calculator, Goal, calculator_for
 from histinfer.methods.distribution import SIGMAS, significance_of
 from histinfer.methods.hypotest import Question
 from histinfer.results.verbs import SignificanceResult
@@ -57,7 +57,7 @@ def significance_of_excess(analysis: Analysis) -> SignificanceResult:
     choice = choose(analysis, Question.DISCOVERY)
     expecting = None if options.no_band else analysis.for_band(mu)
     calculator = calculator_for(analysis, Question.DISCOVERY, choice.method, band=expecting is analysis)
-    test = frequentist.sharpened(calculator, mu, lambda t: [(t.observed_log_p(), precision)])
+    test = frequentist.sharpened(calculator, mu, lambda t: [Goal(t.observed_log_p(), precision)])
     log_p0 = test.observed_log_p()
     left_formulae = choice.why is not None and choice.method != "asymptotic"
     formula = Calculator(analysis, Question.DISCOVERY).test(mu).observed_log_p() if left_formulae else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from histinfer.errors import InputError
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.calculator import MANY_TESTS, Calculator, calculator_for
+from histinfer.methods.calculator import MANY_TESTS, Calculator, Goal, calculator_for
 from histinfer.methods.distribution import Estimate, significance_of
 from histinfer.methods.hypotest import Question
 from histinfer.methods.limits import OBSERVED, resolution, two_sided, upper_limits
@@ -56,7 +56,7 @@ def _short_run(
     band = question is Question.EXCLUSION and rule == "cls"
     calculator = calculator_for(analysis, question, ensemble, band=band, budget=MANY_TESTS)
     x = calculator.observed(mu) if x is None else x
-    while calculator.sharpen([(calculator.test(mu).log_p(x, rule), goal)]):
+    while calculator.sharpen([Goal(calculator.test(mu).log_p(x, rule), goal, 200)]):
         pass
     return calculator.test(mu).log_p(x, rule), Calculator(analysis, question).test(mu).log_p(x, rule)
 

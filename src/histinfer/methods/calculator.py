@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from histinfer.methods.statistics import statistic_named
 from histinfer.methods.statistics.lhc import RootGaussian
 
 _FIRST_TOYS = 500
+FULL_EFFORT, BAND_EFFORT = 2000, 100  # the edge of a band that sits on a discrete step would never settle
 _EXACT_TOLERANCE = 1e-10
 ONE_TEST, MANY_TESTS = 2e7, 2e6  # the work that an exact sum may take, in units of `Likelihood.work`
 
@@ -33,6 +35,14 @@ class _ChiSquare(RootGaussian):
 
     def quantile(self, p: float) -> float:
         return super().quantile(p / 2)
+
+
+class Goal(NamedTuple):
+    """An error to reach. A sample stops growing at `effort`/error² toys, far above what is usually needed."""
+
+    estimate: Estimate
+    error: float
+    effort: float = FULL_EFFORT
 
 
 class Calculator:
@@ -65,7 +75,7 @@ class Calculator:
             )
         return _ChiSquare(0, 1), _ChiSquare(0, 1)
 
-    def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> bool:
+    def sharpen(self, goals: Sequence[Goal]) -> bool:
         """Draw toys towards each estimate's wanted error. False if no more are needed, or allowed."""
         return False
 
@@ -205,22 +215,22 @@ class EnsembleCalculator(Calculator):
             tally.toys += self._counted[pile][0] - toys
             tally.failed_fits += self._counted[pile][1] - failed
 
-    def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> bool:
+    def sharpen(self, goals: Sequence[Goal]) -> bool:
         if self.analysis.options.toys:
             return False
         wanted: dict[Pile, float] = {}
-        for estimate, goal in goals:
+        for estimate, goal, effort in goals:
             if estimate.error <= goal:
                 continue
             # The fewest toys in all: each pile in proportion to its error per toy.
             spreads = {pile: abs(share) * math.sqrt(len(pile)) for pile, share in estimate.shares.items()}
-            most = max(100_000, 1000 / goal**2)
+            most = max(20_000, effort / goal**2)
             asked = {
                 pile: min(1.05 * spread * sum(spreads.values()) / goal**2, 5 * len(pile), most)
                 for pile, spread in spreads.items()
             }
             asked = {pile: count for pile, count in asked.items() if count > len(pile)}
-            if not asked:
+            if not asked and effort > BAND_EFFORT:
                 self.analysis.tally.note(
                     "The toys stopped short of --precision; the errors say how far they got."
                 )

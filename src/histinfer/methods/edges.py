@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from histinfer.errors import InputError
-from histinfer.methods.calculator import Calculator
+from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, Goal
 from histinfer.methods.distribution import Estimate
 from histinfer.methods.hypotest import HypoTest
 
@@ -30,6 +30,7 @@ class Edge:
     precision: float
     upper: bool = True  # whether the accepted strengths lie below it
     unit: float = 0.0  # the precision is relative to the edge, or to this if that is larger
+    effort: float = FULL_EFFORT
     result: Estimate = Estimate(math.nan)  # noqa: RUF009
     _leaps: int = 0
     _width: float = math.inf
@@ -53,7 +54,7 @@ class EdgeFinder:
         """`scale` is about σ(μ̂)."""
         self.calculator, self.scale = calculator, scale
         self.tests: list[HypoTest] = []
-        self._goals: list[tuple[Estimate, float]] = []
+        self._goals: list[Goal] = []
 
     def add(self, mus: Sequence[float]) -> None:
         """Test these strengths too, and bring the others up to date."""
@@ -125,7 +126,7 @@ class EdgeFinder:
         if drop.value - 2 * drop.error > _STEEP and width > 0.7 * edge.precision * size:
             return [(low + high) / 2]
         self._goals += [
-            (margin, edge.precision * size * drop.value / width),
-            (drop, _SLOPE_ERROR * drop.value),
+            Goal(margin, edge.precision * size * drop.value / width, edge.effort),
+            Goal(drop, _SLOPE_ERROR * drop.value, BAND_EFFORT),
         ]
         return []

@@ -42,19 +42,25 @@ class ToyFitter:
     def at(self, mu: float) -> Fits:
         if mu not in self._fits:
             start = self.likelihood.at(self.likelihood.box.init, mu)
-            fits = self._fits[mu] = search.minimise(self._held, self.data, start, self.tolerance)
+            fits = search.minimise(self._held, self.data, start, self.tolerance)
+            for other, known in self._fits.items() if self.likelihood.levers else ():
+                self._try_valley(np.arange(len(fits)), known.theta, fits, mu)
+                self._try_valley(np.arange(len(fits)), fits.theta, known, other)
+            self._fits[mu] = fits
             self.failed |= fits.failed & np.isfinite(fits.nll)
         return self._fits[mu]
+
+    def _try_valley(self, rows: Indices, theta: Floats, held: Fits, mu: float) -> None:
+        """Where another fit of the same data has found a valley, the one at `mu` may belong there too."""
+        search.restart(self._held, self.data, held, rows, self.likelihood.at(theta, mu), self.tolerance)
 
     def best(self, mu: float, rows: Indices) -> Fits:
         held, data = self.at(mu), self.data[rows]
         fits = search.nearest(self.likelihood, data, held.theta[rows], self.tolerance)
         before = fits.nll.copy()
         search.deepen(self.likelihood, data, fits, self.tolerance)
-        # Where the free fit has found another valley, the conditional one may belong there too.
         moved = np.flatnonzero((fits.nll < before - 0.01) | bool(self.likelihood.levers))
-        starts = self.likelihood.at(fits.theta[moved], mu)
-        search.restart(self._held, self.data, held, rows[moved], starts, self.tolerance)
+        self._try_valley(rows[moved], fits.theta[moved], held, mu)
         self.failed[rows] |= fits.failed
         return fits
 

@@ -7,6 +7,8 @@ from statistics import NormalDist
 
 from histinfer.methods.distribution import Distribution, Estimate
 
+POWER = -1  # the edge of the band that `pcl` raises a limit to
+
 
 class Question(StrEnum):
     EXCLUSION = "exclusion"  # is the strength μ too large?
@@ -35,6 +37,11 @@ class HypoTest:
 
     def observed_log_p(self, rule: str = "cls") -> Estimate:
         return self.log_p(self.observed, rule)
+
+    def margin(self, rule: str, cl: float) -> Estimate:
+        """Negative if the rule excludes this strength. `pcl` excludes only where the search has the power to."""
+        log_ps = [self.observed_log_p(rule), *([self.expected_log_p(POWER, rule)] if rule == "pcl" else [])]
+        return max(log_ps, key=lambda log_p: log_p.value) - math.log1p(-cl)
 
     def expected_log_p(self, sigmas: int, rule: str = "cls") -> Estimate:
         """The edge of the band over experiments of the other hypothesis. It rises with `sigmas`."""

@@ -7,13 +7,12 @@ from statistics import NormalDist
 
 from histinfer.errors import InputError
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.calculator import MANY_TESTS, calculator_for
+from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, MANY_TESTS, calculator_for
 from histinfer.methods.distribution import SIGMAS, Estimate
 from histinfer.methods.edges import Edge, EdgeFinder
-from histinfer.methods.hypotest import HypoTest, Question
+from histinfer.methods.hypotest import POWER, HypoTest, Question
 
 PRECISION = 0.01
-POWER = -1  # the edge of the band that `pcl` raises a limit to
 OBSERVED = None  # in place of a number of σ
 
 
@@ -66,6 +65,7 @@ def upper_limits(analysis: Analysis, method: str, wanted: list[int | None]) -> L
             math.log1p(-options.cl),
             guesses[key],
             precision if key is OBSERVED or (rule == "pcl" and key == POWER) else 3 * precision,
+            effort=FULL_EFFORT if key is OBSERVED else 4 * BAND_EFFORT,
             unit=0 if rule == "cls" else 0.5 * resolution(analysis),  # a CLs+b limit can be 0
         )
         for key in keys

@@ -36,6 +36,7 @@ class Options:
     form: str = "auto"  # of the asymptotic look-elsewhere effect
     control: Sequence[str] | None = None
     prior: str | Callable[[Any], Any] | None = None
+    interval: bool = False  # `coverage`: of the interval, not of the limit
     poi_values: Sequence[float] | None = None
     seed: int = DEFAULT_SEED
     threads: int | None = None

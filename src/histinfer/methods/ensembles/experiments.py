@@ -121,15 +121,13 @@ class Hybrid:
         return np.clip([self.prior.response(growth - 1) for growth in _growth(tilts)], -30, 30)
 
     def moments(self, likelihood: Likelihood, direction: Floats, strengths: Floats) -> tuple[Floats, Floats]:
-        direction = direction[: likelihood.n_bins]
-        tilts = np.outer(strengths, direction)
+        direction, nudge = direction[: likelihood.n_bins], 1e-3 / np.abs(direction).max()
+        tilts = np.outer(np.concatenate([strengths, strengths + nudge]), direction)
         theta = self.prior.shifted(np.tile(self.prior.centre, (len(tilts), 1)), self._shifts(tilts))
-        means = np.clip(likelihood.rates(theta), 0, 1e100) * _growth(tilts)
-        spread = (
-            self.prior.variance(direction)
-            * np.minimum(1, _growth(tilts) @ direction**2 / (direction @ direction)) ** 2
-        )
-        return means @ direction, np.sqrt(means @ direction**2 + spread)
+        means, nudged = np.split(np.clip(likelihood.rates(theta), 0, 1e100) * _growth(tilts), 2)
+        # In an exponential family the variance is the slope of the mean. Far tails of the prior do not enter it.
+        slope = (nudged - means) @ direction / nudge
+        return means @ direction, np.sqrt(np.maximum(slope, means @ direction**2))
 
     def draw(
         self, likelihood: Likelihood, rng: np.random.Generator, size: int, tilts: Floats

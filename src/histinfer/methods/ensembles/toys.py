@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from histinfer.engine.arrays import Floats
+from histinfer.engine.arrays import Flags, Floats
 from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.distribution import Weighted
@@ -40,6 +40,16 @@ def evaluate(
     return {"x": statistic.values(fits, question, mu), "failed": fits.failed}
 
 
+def _distinct(data: Floats, drawn: Flags) -> tuple[Any, Any]:
+    """With only a few counts drawn, most toys repeat an earlier one: its rows, and each toy's place among them."""
+    counts = data[:, drawn] if np.count_nonzero(drawn) <= 4 else None
+    if counts is None or counts.max(initial=0) >= 2**13 or (counts != np.abs(np.rint(counts))).any():
+        return slice(None), slice(None)
+    return np.unique(
+        counts @ 2.0 ** (13 * np.arange(counts.shape[1])), return_index=True, return_inverse=True
+    )[1:]
+
+
 @dataclass(frozen=True)
 class ToyJob:
     statistic: Statistic
@@ -60,7 +70,9 @@ class ToyJob:
     def __call__(self, model: Model, rng: np.random.Generator) -> Chunk:
         likelihood = model.likelihood.floored(self.floor)
         data, log_weight = self.experiments.draw(likelihood, rng, self.size, self.tilts)
-        chunk = evaluate(self.statistic, likelihood, data, self.question, self.mu, self.tolerance)
+        rows, repeats = _distinct(data, self.experiments.drawn)
+        chunk = evaluate(self.statistic, likelihood, data[rows], self.question, self.mu, self.tolerance)
+        chunk = {name: values[repeats] for name, values in chunk.items()}
         chunk["failed"] = chunk["failed"] & (log_weight > -np.inf)
         if len(self.tilts) > 1:  # shuffled, so that the first toys of a chunk are a fair sample too
             order = rng.permutation(self.size)
