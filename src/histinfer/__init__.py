@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from histinfer.inference.bayes_factor import bayes_factor
     from histinfer.inference.cls import cls
     from histinfer.inference.coverage import coverage
+    from histinfer.inference.compare import compare
     from histinfer.inference.example import example
     from histinfer.inference.fit import fit
     from histinfer.inference.importing import import_workspace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from histinfer.inference.q_values import q_values
     from histinfer.inference.significance import significance
     from histinfer.model.model import Model
+    from histinfer.results.files import load_result
 
 __all__ = [
     "HistinferError",
@@ -34,12 +36,14 @@ __all__ = [
     "bayes_factor",
     "cls",
     "coverage",
+    "compare",
     "example",
     "fit",
     "import_workspace",
     "interval",
     "limit",
     "load",
+    "load_result",
     "look_elsewhere",
     "merge",
     "q_values",
@@ -47,7 +51,7 @@ __all__ = [
 ]
 
 # A verb lives in the module of its name, unless it is listed here.
-_HOMES = {"Model": "model.model", "import_workspace": "inference.importing"}
+_HOMES = {"Model": "model.model", "load_result": "results.files", "import_workspace": "inference.importing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -83,7 +83,22 @@ RUNNING: Parameters = [
 ]
 OUTPUT: Parameters = [
     option("--output-file", metavar="FILE", help="Write the result here, as JSON."),
+    option("--plot", metavar="FILE", help="Draw the result: .pdf, .png or .svg."),
+    option("--plot-kind", metavar="NAME", help="Draw this plot of the result, not its main one."),
+    option(
+        "--export",
+        multiple=True,
+        metavar="FILE",
+        help="Write the tables: .csv, .tex, or .yaml for HEPData (repeats).",
+    ),
+    option("--report", metavar="FILE.html", help="Write one page with all tables and plots."),
 ]
+DETAILS = option(
+    "--details",
+    is_flag=True,
+    help="Add the uncertainties of the yields, the correlations and the likelihood scan. A plot, export or "
+    "report implies it.",
+)
 
 CALCTYPES = {"asymptotics": "asymptotic", "toybased": "frequentist"}
 CALCTYPE = option("--calctype", type=click.Choice(list(CALCTYPES)), help="pyhf's name for --method.")

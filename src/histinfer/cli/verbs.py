@@ -15,7 +15,9 @@ from histinfer.errors import InputError
 def _answer(verb: str, workspace: str, calctype: str | None = None, **given: Any) -> None:
     if workspace == "-" and sys.stdin.isatty():
         raise click.UsageError("Name a workspace, or pipe one in.")
-    output = Output.taken_from(given)
+    output = Output.taken_from(workspace, given)
+    if verb == "fit" and output.extras:
+        given["details"] = True
     keywords = {
         name: value
         for name, value in given.items()
@@ -47,6 +49,12 @@ def _command(verb: str, summary: str, example: str, *parameters: click.Parameter
 
 
 COMMANDS = [
+    _command(
+        "compare",
+        "Every method side by side, and whether they agree.",
+        "workspace.json --report report.html",
+        *[o.TEST_POI, o.METHOD[-1], o.RULE, o.LEVEL, o.PRIOR, *o.BAND, *o.SAMPLING],
+    ),
     _command(
         "limit",
         "The upper limit on the signal strength, with its expected band.",
@@ -89,5 +97,5 @@ COMMANDS = [
         "workspace.json --method asymptotic --poi-values 1,2,3",
         *[*o.METHOD, o.RULE, o.LEVEL, o.PRIOR, *o.COVERAGE, *o.SAMPLING],
     ),
-    _command("fit", "The best fit.", "workspace.json --fix 'jes_*'", o.VALUE, *o.PYHF),
+    _command("fit", "The best fit.", "workspace.json --fix 'jes_*'", o.DETAILS, o.VALUE, *o.PYHF),
 ]

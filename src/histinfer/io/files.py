@@ -108,11 +108,23 @@ def to_json(document: Any) -> bytes:
 
 
 def write_bytes(path: FilePath, content: bytes) -> None:
+    """A reader finds the old file or the whole new one, also after a crash or on a full disk."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes(content)
+        if os.path.exists(path) and not target.is_file():  # a pipe or a device cannot be replaced
+            Path(path).write_bytes(content)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

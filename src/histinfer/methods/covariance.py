@@ -75,7 +75,7 @@ def _steps(likelihood: Likelihood, theta: Floats) -> Floats:
     unit[likelihood.pulls] = 1
     rates, more = likelihood.rates(np.vstack([theta, likelihood.at(theta, theta[likelihood.poi] + 1)]))
     unit[likelihood.poi] = 1 / (np.max(np.abs(more - rates) / np.maximum(rates, 0.01)) or 1)
-    return _STEP * np.maximum(np.abs(theta), unit)
+    return np.asarray(_STEP * np.maximum(np.abs(theta), unit))
 
 
 def _bends(likelihood: Likelihood, data: Floats, theta: Floats, moves: Floats) -> tuple[Floats, Floats]:

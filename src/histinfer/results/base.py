@@ -1,10 +1,14 @@
 """What every result holds and can do."""
 
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from histinfer.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FORMAT = 1  # of a result file
 
@@ -29,6 +33,35 @@ class Result(Record, frozen=True, kw_only=True, tag_field="verb"):
     control_channels: tuple[str, ...] | None = None  # of the hybrid ensemble
     blind: bool = False  # whether Asimov data stood in for the observations
     notes: tuple[str, ...] = ()
+    seconds: float | None = None  # only in `compare`; fits and toys that methods share count for the first
+
+    # The display is imported on use, so that a command that prints JSON starts without it.
+    def __str__(self) -> str:
+        from histinfer.display.text import as_text
+
+        return as_text(self)
+
+    def __repr__(self) -> str:
+        from histinfer.display.text import as_line
+
+        return as_line(self)
+
+    def _repr_html_(self) -> str:
+        from histinfer.display.html import as_fragment
+
+        return as_fragment(self)
+
+    def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
+        """Draw the plot that belongs to the result, or the one named `kind`, in `ax` or a new figure."""
+        from histinfer.display.plots import plot
+
+        return plot(self, ax, kind)
+
+    def save(self, path: str | os.PathLike[str], kind: str | None = None) -> None:
+        """Write .json, the tables (.csv, .tex, .yaml), a report (.html) or a plot (.pdf, .png, .svg)."""
+        from histinfer.display.saving import save
+
+        save(self, path, kind)
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints: strict JSON values, with null for what is infinite."""

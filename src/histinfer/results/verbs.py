@@ -35,13 +35,6 @@ class Posterior(Record, frozen=True, kw_only=True):
     prior: str
 
 
-class FitResult(Result, frozen=True, kw_only=True, tag="fit"):
-    mle_parameters: dict[str, tuple[float, ...]]
-    uncertainties: dict[str, tuple[float | None, ...]]  # 0 if fixed; None if the data do not constrain it
-    twice_nll: float
-    at_bound: tuple[str, ...] = ()
-
-
 class ClsResult(Result, frozen=True, kw_only=True, tag="cls"):
     CLs_obs: float
     CLs_error: float
