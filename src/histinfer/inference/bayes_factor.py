@@ -44,8 +44,8 @@ def bayes_factor_of(analysis: Analysis) -> BayesFactorResult:
         record = posterior_record(posterior, saddle, _TAIL_LEVEL)
         if posterior.prior.upper == math.inf:
             analysis.tally.note(
-                "The prior's density is taken as written. Unless it integrates to 1, the Bayes factor depends on "
-                f"the unit of {analysis.model.poi!r}."
+                "The prior's density is taken as written. Unless it integrates to 1, the Bayes factor "
+                f"depends on the unit of {analysis.model.poi!r}."
             )
     if ratio.value == -math.inf:
         raise InputError(
@@ -54,8 +54,8 @@ def bayes_factor_of(analysis: Analysis) -> BayesFactorResult:
     background = analysis.likelihood.rates(profile.theta(0))[0]
     for b in ((background == 0) & (analysis.model.data[: len(background)] > 0)).nonzero()[0]:
         raise InputError(
-            f"There are events in {analysis.model.describe_bin(b)}, where background alone expects none, so B₁₀ is "
-            "infinite. Give the bin a background."
+            f"There are events in {analysis.model.describe_bin(b)}, where background alone expects none, "
+            "so B₁₀ is infinite. Give the bin a background."
         )
     return BayesFactorResult(
         ln_B10=float(ratio.value),

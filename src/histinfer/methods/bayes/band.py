@@ -137,6 +137,7 @@ class _Band:
         job = BandJob(analysis.profile.theta(0), self.reach)
         chunks = analysis.runner.others(analysis.model, job)
         borrowed, count = len(chunks), float(analysis.options.toys or 1000)
+        analysis.tally.toys += borrowed * job.size
         while True:
             data, rough = self._toys(job, chunks, borrowed, count)
             step = np.sqrt(_LEVELS * (1 - _LEVELS) / len(rough))

@@ -38,7 +38,7 @@ class Bank:
         reach = np.where(density.coordinates.kind == PLAIN, np.inf, 1 + 3 * self._chains.frame.scale)
         origins = np.clip(density.coordinates.u(peaks), self._origin - reach, self._origin + reach)
         logs = self._chains.log_around(likelihood, starts, data, origins, self._offsets[:size])
-        return logs - self._log_density[:size] - np.log(size)
+        return np.asarray(logs - self._log_density[:size] - np.log(size))
 
     def _weighed(self, data: Floats, mus: Floats) -> tuple[Floats, Floats]:
         """ln m and the effective number of draws."""

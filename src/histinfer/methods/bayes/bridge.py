@@ -2,7 +2,7 @@
 
 A draw at one end is carried to the other strengths by the shift in u that the strength causes. That keeps
 volumes, and in a normal model it maps one density onto the other, so little noise is left. Bennett's bridge
-(J. Comput. Phys. 22 (1976) 245) then gives the ratio of the ends, and their mixture weighs the points between.
+(J. Comput. Phys. 22 (1976) 245) gives the ratio of the ends, and their mixture weighs the points between.
 """
 
 import math
@@ -100,6 +100,7 @@ class Bridge:
     def _begin(self, job: BridgeJob) -> None:
         self.job, self.chunks = job, self._analysis.runner.others(self._analysis.model, job)
         self.borrowed = len(self.chunks)
+        self._analysis.tally.toys += self.borrowed * job.size
 
     def start_over(self) -> None:
         """With longer chains."""

@@ -29,8 +29,8 @@ def require_integrable(analysis: Analysis) -> None:
         idle &= ~unmeasured(likelihood, likelihood.at(theta, 1), every)[0]
     for j in np.flatnonzero(divergent | (idle & (likelihood.box.upper - likelihood.box.lower == np.inf))):
         raise InputError(
-            f"The data do not measure the free parameter {names[j]!r} on its own, so with a flat prior on it the "
-            f"posterior is improper. Hold it with --fix {names[j]}, or give it bounds or a constraint."
+            f"The data do not measure the free parameter {names[j]!r} on its own, so with its flat prior "
+            f"the posterior is improper. Hold it with --fix {names[j]}, or give it bounds or a constraint."
         )
 
 

@@ -25,7 +25,7 @@ class Cells(NamedTuple):
 
 
 def cells_of(panel: Panel, prior: StrengthPrior) -> Cells:
-    """Two-point Gauss rules in √μ, in which 1/√μ is regular. Cells that the density changes across are divided."""
+    """Two-point Gauss rules in √μ, in which 1/√μ is regular. Steep cells are divided."""
     count = _CELLS if prior.function is None else 16 * _CELLS
     roots = np.linspace(math.sqrt(panel.low), math.sqrt(panel.high), count + 1)
     for _ in range(6):
@@ -47,7 +47,7 @@ def cells_of(panel: Panel, prior: StrengthPrior) -> Cells:
 
 
 def offsets_of(panels: Sequence[Panel]) -> Floats:
-    """What to add to each panel's `logs`, and at the end ln m at the last edge. Sampled panels start at m(0) = 1."""
+    """What to add to each panel's `logs`, and then ln m at the last edge. If sampled, m(0) = 1."""
     sampled = panels[0].owner is not None
     offsets = np.cumsum([0.0, *(panel.logs[-1] if sampled else 0.0 for panel in panels)])
     offsets[-1] = offsets[-2] + panels[-1].logs[-1]
@@ -105,26 +105,30 @@ class Posterior:
                 shares[panel.owner] = math.hypot(*changes)
         return Estimate(central, shares)
 
-    def _quantile(self, mass: Floats, p: float) -> float:
-        """The density is taken as flat in √μ within a cell."""
-        cumulative = np.concatenate([[0.0], np.cumsum(mass)])
-        i = int(np.clip(np.searchsorted(cumulative, p * cumulative[-1]), 1, len(mass))) - 1
-        fraction = (p * cumulative[-1] - cumulative[i]) / max(mass[i], 1e-300)
-        low, high = np.sqrt(self.edges[i : i + 2])
-        return float((low + min(fraction, 1) * (high - low)) ** 2)
+    def _quantiles(self, mass: Floats, levels: Floats) -> Floats:
+        """Within a cell the density is linear in √μ, with the slope that its neighbours give."""
+        cumulative, roots = np.concatenate([[0.0], np.cumsum(mass)]), np.sqrt(self.edges)
+        i = np.clip(np.searchsorted(cumulative, levels * cumulative[-1]), 1, len(mass)) - 1
+        widths, own = np.diff(roots), np.maximum(mass[i], 1e-300)
+        before, after = np.maximum(i - 1, 0), np.minimum(i + 1, len(mass) - 1)
+        distance = roots[after] - roots[before] + (widths[after] - widths[before]) / 2
+        slope = (mass[after] / widths[after] - mass[before] / widths[before]) / distance
+        tilt = np.clip(slope * widths[i] ** 2, -2 * own, 2 * own) / (2 * own)
+        # The share of the cell below x is x + tilt (x² − x).
+        share = np.clip((levels * cumulative[-1] - cumulative[i]) / own, 1e-300, 1)
+        x = 2 * share / (1 - tilt + np.sqrt(np.abs((1 - tilt) ** 2 + 4 * tilt * share)))
+        return np.asarray((roots[i] + x * widths[i]) ** 2)
 
     def quantile(self, p: float) -> float:
-        return self._quantile(self.mass, p)
+        return float(self._quantiles(self.mass, np.array(p)))
 
     def limit(self, cl: float) -> Estimate:
-        return self._estimate(lambda mass: self._quantile(mass, cl))
+        return self._estimate(lambda mass: float(self._quantiles(mass, np.array(cl))))
 
     def _shortest(self, mass: Floats, cl: float) -> tuple[float, float]:
         """The ends of equal density, or the end of the support, found among the intervals that hold `cl`."""
-        cumulative = np.concatenate([[0.0], np.cumsum(mass)]) / mass.sum()
         below = np.linspace(0, 1 - cl, 2049)
-        inside = np.clip([below, below + cl], 1e-14, 1 - 1e-14)
-        ends = np.interp(inside, cumulative, np.sqrt(self.edges)) ** 2
+        ends = self._quantiles(mass, np.clip([below, below + cl], 1e-14, 1 - 1e-14))
         lower, upper = np.interp(ends, self.middles, mass / np.diff(self.edges))
         excess, best = lower - upper, int(np.argmin(ends[1] - ends[0]))
         crossings = np.flatnonzero((excess[:-1] < 0) & (excess[1:] >= 0))
@@ -151,4 +155,6 @@ class Posterior:
 
     def log_evidence(self) -> Estimate:
         """ln ∫ m π dμ / m(0)."""
-        return self._estimate(lambda mass: math.log(mass.sum())) + (self.log_total - self.panels[0].logs[0])
+        return self._estimate(lambda mass: math.log(mass.sum())) + float(
+            self.log_total - self.panels[0].logs[0]
+        )

@@ -1,4 +1,4 @@
-"""The saddle-point form of the posterior: the profile likelihood in place of the marginal (GV eq. 1.12, 1.23)."""
+"""The saddle-point posterior: the profile likelihood in place of the marginal (GV eq. 1.12, 1.23)."""
 
 import numpy as np
 

@@ -44,6 +44,7 @@ class StrengthPrior:
             values = np.vectorize(self.function, otypes=[float])(mus)
         if (bad := ~((values >= 0) & (values < math.inf))).any():
             raise InputError(
-                f"The prior is {values[bad][0]:g} at the strength {mus[bad][0]:g}. It must be finite and not negative."
+                f"The prior is {values[bad][0]:g} at the strength {mus[bad][0]:g}. "
+                "It must be finite and not negative."
             )
         return values

@@ -38,7 +38,8 @@ class Survey:
             self._cells.pop(panel.low, None)
         if len(self._panels) > _MOST_PANELS:
             raise HistinferError(
-                "The marginal likelihood could not be followed over the strength. Try --prior flat:MAX, or --fix."
+                "The marginal likelihood could not be followed over the strength. "
+                "Try --prior flat:MAX, or --fix."
             )
         return bool(panels)
 
@@ -102,9 +103,9 @@ class Survey:
             return level >= _NEGLIGIBLE or edge < 4 * posterior.quantile(1 - _NEGLIGIBLE * beyond)
         if level > _HARMLESS:
             raise InputError(
-                "The posterior is improper: its integral keeps growing with the range of the strength, as it does "
-                "when a wide normal uncertainty lets the signal vanish. Give a proper prior, such as "
-                "--prior flat:MAX, or describe that uncertainty by a normsys."
+                "The posterior is improper: its integral keeps growing with the range of the strength, "
+                "as it does when a wide normal uncertainty lets the signal vanish. Give a proper prior, "
+                "such as --prior flat:MAX, or describe that uncertainty by a normsys."
             )
         self._tally.note(
             f"The posterior has a faint tail that never ends. It is cut off at a strength of {edge:.3g}."

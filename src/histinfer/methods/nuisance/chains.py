@@ -125,8 +125,8 @@ class Chains:
         return self._run(likelihood, rng, state, length * thin, thin)[0]
 
     def draw(self, likelihood: Likelihood, rng: np.random.Generator, size: int) -> Floats:
-        """θ as (size, parameters). With ρ = (τ − 1)/(τ + 1) a trajectory, under 5% is left after 1.5 τ."""
-        u = self.walk(likelihood, rng, -(-size // WIDTH), max(2, math.ceil(1.5 * self.memory)))
+        """θ as (size, parameters). With ρ = (τ − 1)/(τ + 1) a trajectory, under 2% is left after 2τ."""
+        u = self.walk(likelihood, rng, -(-size // WIDTH), math.ceil(2 * self.memory))
         return self.density.coordinates.theta(u.reshape(-1, u.shape[2])[:size], self.density.centre)
 
     def log_around(
@@ -137,7 +137,9 @@ class Chains:
         Each origin has its row of `data`, and of `theta` for the parameters that stay.
         """
         arrays, logs = likelihood.arrays, np.empty((len(origins), len(offsets)))
-        theta, data, origins, offsets = (np.require(a, float, "CW") for a in (theta, data, origins, offsets))
+        theta, data, origins, offsets = (
+            np.require(a, np.float64, ["C", "W"]) for a in (theta, data, origins, offsets)
+        )
         survey(
             arrays, new_buffer(arrays, 2 * origins.shape[1]), self.frame, theta, data, origins, offsets, logs
         )

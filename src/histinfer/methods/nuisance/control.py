@@ -45,13 +45,13 @@ def _least_sensitive(analysis: Analysis) -> set[str]:
     terms = signal**2 / np.where(background > 0, background, np.maximum(np.abs(signal), 1e-300))
     sensitivity = {name: terms[bins].sum() for name, bins in model.channels.items()}
     free = np.flatnonzero(likelihood.nuisances & ~constrained(likelihood))
-    floating = jacobian(likelihood, _generic(likelihood, likelihood.at(init, 0), free), free).any(axis=1)
+    slopes = jacobian(likelihood, _generic(likelihood, likelihood.at(init, 0), free), free)
     chosen = {
         name for name, bins in model.channels.items() if not (model.signal_bins | (signal != 0))[bins].any()
     }
     carried = 0.0
     for name in sorted(sensitivity, key=sensitivity.__getitem__):
-        if floating[model.channels[name]].any():
+        if slopes[model.channels[name]].any():
             carried += sensitivity[name]
             if carried < _SHARE * terms.sum():
                 chosen.add(name)

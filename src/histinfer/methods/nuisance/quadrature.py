@@ -124,13 +124,15 @@ class Integrand:
         def along(t: Floats) -> tuple[list[Floats], Floats]:
             """At t as (problems, lines, points, groups). The logarithms get an axis for the inner nodes."""
             stretched = np.sinh(t)
-            new = ((centre + width * stretched), _BEND * stretched)
+
+            def joined(outer: list[Floats], last: Floats) -> list[Floats]:
+                return [
+                    *(np.repeat(a, t.shape[2], axis=1) for a in outer),
+                    last.reshape(problems, -1, groups),
+                ]
+
             inner, logs = self._nested(
-                *(
-                    [*(np.repeat(a, t.shape[2], axis=1) for a in old), last.reshape(problems, -1, groups)]
-                    for old, last in zip((values, pulls), new, strict=True)
-                ),
-                orders,
+                joined(values, centre + width * stretched), joined(pulls, _BEND * stretched), orders
             )
             return inner, logs.reshape(problems, lines, t.shape[2], -1, groups)
 

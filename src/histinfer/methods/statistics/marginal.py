@@ -114,8 +114,8 @@ class MarginalRatio(Tev):
             and marginal.effective_draws(data, np.array([0, mu])).min() < _FEW_DRAWS
         ):
             analysis.tally.note(
-                "On this model few draws carry the integrals of the marginal statistic, so q only approximates "
-                "their ratio. Toys use the same approximation; the asymptotic formulae do not."
+                "On this model few draws carry the integrals of the marginal statistic, so q only "
+                "approximates their ratio. Toys use the same approximation; the asymptotic formulae do not."
             )
         return value
 
