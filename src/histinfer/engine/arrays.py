@@ -72,6 +72,9 @@ class Arrays(NamedTuple):
     panel_starts: Indices  # panels[panel_starts[k]:panel_starts[k + 1]] belong to rows PANEL·k onwards
     panels: Indices  # the index that is summed over; panel i fills slots PANEL·i onwards
     envelope: Indices  # for each row of the Newton matrix, the first column that is not 0
+    row_starts: (
+        Indices  # element (i, j) of that matrix is stored at row_starts[i] + j; the last is their number
+    )
     guarded: Flags  # bins whose rate can turn negative inside the parameters' bounds
     exposure: Floats  # (bins) 1; or 0 for a bin that is not measured, whose datum must then be 0
     probe_factors: Floats  # (terms, PROBES): each normsys at each probe

@@ -11,7 +11,7 @@ from histinfer.engine.arrays import Arrays, Floats, Indices
 from histinfer.engine.elementary import log
 from histinfer.engine.jit import helper, kernel
 from histinfer.engine.lanes import WIDTH, LaneArray, Lanes, Mask, lane_bits, splat, where
-from histinfer.engine.objective import nll
+from histinfer.engine.objective import column_dot, nll
 from histinfer.engine.rates import TINY
 from histinfer.engine.scratch import Point, load_lane, new_point, save_lane, take
 from histinfer.engine.solve import System, new_system
@@ -98,6 +98,9 @@ def descend(m: Arrays, buffer: Floats, settings: Settings, batch: Batch) -> None
     n, tolerance = len(m.columns), settings.tolerance
     t = Track(take(buffer, n), take(buffer, n), take(buffer, m.n_bins), take(buffer, 4), take(buffer, 1))
     t.job[0] = -1.0
+    poi_column = 0
+    while m.columns[poi_column].parameter != settings.poi:
+        poi_column += 1
     last_count = max(0.1 * tolerance, 1e-11)
     best = barrier = gap = count = damping = length = steps = distance = splat(0.0)
     done = taken = best == 0.0
@@ -133,7 +136,8 @@ def descend(m: Arrays, buffer: Floats, settings: Settings, batch: Batch) -> None
         converged = taken & (remaining < tolerance)
         t.outcome[NLL], t.outcome[STEPS] = best - where(converged, distance, 0.0), steps
         t.outcome[DISTANCE] = where(taken, remaining, where(first, math.inf, t.outcome[DISTANCE]))
-        t.outcome[SLOPE] = where(taken, w.gradient[settings.poi], t.outcome[SLOPE])
+        slope = w.gradient[settings.poi] + column_dot(m, w, m.columns[poi_column], s.force)  # after the step
+        t.outcome[SLOPE] = where(taken, slope, t.outcome[SLOPE])
         stuck = ~taken & (length < 1e-7)
         done = (converged | stuck | (steps >= settings.patience)) & (t.job[0] >= 0.0)
         _advance(m, w, s, v, t, settings, taken, length)

@@ -134,7 +134,7 @@ type_callable(operator.setitem)(lambda context: lambda a, index, value: types.no
 @lower_builtin(operator.getitem, VectorType, types.Integer)  # type: ignore[untyped-decorator]
 @lower_builtin(operator.getitem, VectorType, types.BaseTuple)  # type: ignore[untyped-decorator]
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_address(context, builder, *values, signature.args[1]), align=8)
+    return builder.load(_address(context, builder, values[0], values[1], signature.args[1]), align=8)
 
 
 @lower_builtin(operator.setitem, VectorType, types.Integer, types.Any)  # type: ignore[untyped-decorator]

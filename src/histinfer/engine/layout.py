@@ -41,6 +41,9 @@ def lay_out(pattern: Pattern) -> tuple[Indices, dict[str, Any]]:
     np.minimum.at(first_block, panels, block)
     envelope = np.arange(n_blocks)
     np.minimum.at(envelope, block, first_block[panels])
+    first_column = np.repeat(PANEL * envelope, PANEL)
+    widths = np.repeat(PANEL * (np.arange(n_blocks) + 1), PANEL) - first_column
+    row_starts = np.cumsum(np.append(0, widths)) - np.append(first_column, 0)
 
     entries = np.zeros(len(pairs), ENTRY)
     entries["bin"] = bins
@@ -56,5 +59,6 @@ def lay_out(pattern: Pattern) -> tuple[Indices, dict[str, Any]]:
         "entries": entries,
         "panel_starts": np.searchsorted(block, np.arange(n_blocks + 1)).astype(np.uint32),
         "panels": panels.astype(np.uint32),
-        "envelope": np.repeat(PANEL * envelope, PANEL).astype(np.uint32),
+        "envelope": first_column.astype(np.uint32),
+        "row_starts": row_starts.astype(np.intp),
     }

@@ -48,7 +48,7 @@ class Fits:
 
 def _rows(values: Floats) -> Floats:
     """One array type for the kernels, so that each is compiled once."""
-    return np.require(np.atleast_2d(values), np.float64, "CW")
+    return np.require(np.atleast_2d(values), np.float64, ["C", "W"])
 
 
 def _failed(distance: Floats, tolerance: float) -> Flags:
@@ -198,7 +198,18 @@ class Likelihood:
             batch = descent.Batch(_rows(data), rows.astype(np.intp), theta, outcomes)
             descent.descend(self.arrays, new_buffer(self.arrays), settings, batch)
         nll, distance, slope = (outcomes[:, k] for k in (descent.NLL, descent.DISTANCE, descent.SLOPE))
-        return Fits(theta, nll, slope, _failed(distance, tolerance))
+        failed = _failed(distance, tolerance)
+        if len(near := np.flatnonzero(failed & (distance < 0.5))):
+            failed[near] = distance[near] > self._graininess(theta[near], data[rows[near]])
+        return Fits(theta, nll, slope, failed)
+
+    def _graininess(self, theta: Floats, data: Floats) -> Floats:
+        """How much nll changes with the last digits of θ. No fit can get closer to its minimum than that.
+
+        It matters where one normsys polynomial crosses 0 while the sample's other factors are huge.
+        """
+        low, here, high = (self.nll(theta * (1 + k * np.finfo(float).eps), data) for k in (-64, 0, 64))
+        return np.nan_to_num(np.abs(high - here) + np.abs(low - here), posinf=0)
 
     def minuit(self, data: Floats, rows: Indices, starts: Floats, tolerance: float) -> Fits:
         """As `descend`, by iminuit."""

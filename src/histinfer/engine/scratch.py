@@ -36,7 +36,7 @@ def new_buffer(m: Arrays, extra: int = 0) -> Floats:
     """Room for a `Point`, for a Newton step, and for `extra` more `Lanes`."""
     rows = len(m.envelope)
     size = 24 * (len(m.columns) + m.n_data + PANEL) + 2 * (len(m.terms) + len(m.cells)) + m.n_slots
-    buffer = np.empty(WIDTH * (size + rows * (rows + 1) + extra + 64))
+    buffer = np.empty(WIDTH * (size + m.row_starts[rows] + rows + extra + 64))
     buffer[0] = 1  # the number of Lanes handed out
     return buffer
 

@@ -29,7 +29,7 @@ class System(NamedTuple):
     step: LaneArray  # (parameters) p
     force: LaneArray  # (bins) y
     offset: LaneArray  # (bins) u
-    matrix: LaneArray  # (rows × rows) the lower triangle, then its LDLᵀ factors
+    matrix: LaneArray  # the lower triangle within its envelope, then its LDLᵀ factors
     vector: LaneArray  # (rows) the right-hand side, then the solution
     pivot: LaneArray  # (rows) the inverse pivots
     weighted: LaneArray  # (PANEL × summed index) one block of rows of J, times the weights
@@ -45,7 +45,7 @@ def new_system(m: Arrays, buffer: Floats) -> System:
         step=take(buffer, parameters),
         force=take(buffer, m.n_bins),
         offset=take(buffer, m.n_bins),
-        matrix=take(buffer, rows * rows),
+        matrix=take(buffer, m.row_starts[rows]),
         vector=take(buffer, rows),
         pivot=take(buffer, rows),
         weighted=take(buffer, PANEL * (parameters if m.by_bins else m.n_bins)),
@@ -85,6 +85,7 @@ def _gram(m: Arrays, w: Point, s: System, weight: LaneArray) -> None:
                 PANEL * m.panels[i],
                 _plus(zero, weight[m.panels[i]], _read(w.jacobian, PANEL * i)),
             )
+        width = m.row_starts[PANEL * block + 1] - m.row_starts[PANEL * block]
         for other in range(m.envelope[PANEL * block] // PANEL, block + 1):
             t0, t1, t2, t3 = zero, zero, zero, zero
             for i in range(m.panel_starts[other], m.panel_starts[other + 1]):
@@ -95,11 +96,11 @@ def _gram(m: Arrays, w: Point, s: System, weight: LaneArray) -> None:
                     _plus(t2, a[2], row),
                     _plus(t3, a[3], row),
                 )
-            corner = PANEL * (block * rows + other)
+            corner = m.row_starts[PANEL * block] + PANEL * other
             _write(s.matrix, corner, t0)
-            _write(s.matrix, corner + rows, t1)
-            _write(s.matrix, corner + 2 * rows, t2)
-            _write(s.matrix, corner + 3 * rows, t3)
+            _write(s.matrix, corner + width, t1)
+            _write(s.matrix, corner + 2 * width, t2)
+            _write(s.matrix, corner + 3 * width, t3)
         for i in range(m.panel_starts[block], m.panel_starts[block + 1]):
             _write(s.weighted, PANEL * m.panels[i], zero)
 
@@ -107,26 +108,27 @@ def _gram(m: Arrays, w: Point, s: System, weight: LaneArray) -> None:
 @helper
 def _factorise_and_solve(m: Arrays, s: System, size: int) -> None:
     """Solve matrix · x = vector in place, by LDLᵀ within the envelope."""
-    rows, a = len(m.envelope), s.matrix
+    a = s.matrix
     for i in range(size):
-        first, diagonal, value = m.envelope[i], a[i * rows + i], s.vector[i]
+        first, row = m.envelope[i], m.row_starts[i]
+        diagonal, value = a[row + i], s.vector[i]
         for j in range(first, i):
-            element = a[i * rows + j]
+            element, other = a[row + j], m.row_starts[j]
             for k in range(max(first, m.envelope[j]), j):
-                element -= a[i * rows + k] * a[j * rows + k]
-            a[i * rows + j] = element
+                element -= a[row + k] * a[other + k]
+            a[row + j] = element
         floor = 1e-15 * diagonal
         for j in range(first, i):
-            lower = a[i * rows + j] * s.pivot[j]
-            diagonal -= lower * a[i * rows + j]
+            lower = a[row + j] * s.pivot[j]
+            diagonal -= lower * a[row + j]
             value -= lower * s.vector[j]
-            a[i * rows + j] = lower
+            a[row + j] = lower
         s.pivot[i], s.vector[i] = 1.0 / max(floor, diagonal), value
     for i in range(size):
         s.vector[i] *= s.pivot[i]
     for i in range(size - 1, 0, -1):
         for j in range(m.envelope[i], i):
-            s.vector[j] -= a[i * rows + j] * s.vector[i]
+            s.vector[j] -= a[m.row_starts[i] + j] * s.vector[i]
 
 
 @inlined
@@ -136,7 +138,7 @@ def _among_bins(m: Arrays, w: Point, s: System) -> None:
         _add_column(m, w, m.columns[k], s.softness[j] * w.gradient[j], s.offset)
     _gram(m, w, s, s.softness)
     for b in range(m.n_bins):
-        s.matrix[b * len(m.envelope) + b] += s.variance[b]
+        s.matrix[m.row_starts[b] + b] += s.variance[b]
         s.vector[b] = -s.offset[b]
     _factorise_and_solve(m, s, m.n_bins)
     for b in range(m.n_bins):
@@ -152,7 +154,7 @@ def _among_parameters(m: Arrays, w: Point, s: System) -> None:
     _gram(m, w, s, weight)
     for k in range(m.n_shared):
         j = m.columns[k].parameter
-        s.matrix[k * len(m.envelope) + k] += s.stiffness[j]
+        s.matrix[m.row_starts[k] + k] += s.stiffness[j]
         s.vector[k] = -w.gradient[j] - column_dot(m, w, m.columns[k], s.force)
     _factorise_and_solve(m, s, m.n_shared)
     for k in range(m.n_shared):

@@ -8,8 +8,8 @@ rate can turn negative is given a count t that falls towards 0, which is a logar
 import math
 from typing import NamedTuple
 
-from histinfer.engine.arrays import CODE0, Arrays, Flags, Floats
-from histinfer.engine.jit import helper
+from histinfer.engine.arrays import CODE0, Arrays, Flags, Floats, Table
+from histinfer.engine.jit import helper, inlined
 from histinfer.engine.lanes import LaneArray, Lanes, Mask, lane_bits, splat, sqrt, where
 from histinfer.engine.objective import derivatives
 from histinfer.engine.probe import kinks
@@ -20,6 +20,11 @@ from histinfer.engine.solve import System, newton_step
 _RIGID = 1e200  # D of a parameter that does not move
 _SOFTEST = 0.3  # D is at least this share of the constraint's curvature
 _BOUND_SHARE = 0.2  # below 1, a step reaches its bound instead of creeping up to it
+_OVERSHOOT = 2 / _BOUND_SHARE  # a parameter's own gradient cannot take it this many times as far as its bound
+_REVISIONS = 3
+_SHARP = (
+    1e3  # of JᵀWJ; for a parameter that the bins measure less well, cutting its step at the bound will do
+)
 
 
 class Settings(NamedTuple):
@@ -38,14 +43,14 @@ class Weights(NamedTuple):
     least: LaneArray  # (parameters) the floor of D
     reach: LaneArray  # (parameters) the scale of the damping
     kink: LaneArray  # (parameters) half the jump of the gradient at 0
+    gradient: LaneArray  # (parameters) a copy, while `_revise` alters the point's
 
 
 @helper
 def new_weights(m: Arrays, buffer: Floats) -> Weights:
     n = len(m.columns)
-    v = Weights(
-        take(buffer, m.n_bins), take(buffer, m.n_bins), take(buffer, n), take(buffer, n), take(buffer, n)
-    )
+    dual, weight = take(buffer, m.n_bins), take(buffer, m.n_bins)
+    v = Weights(dual, weight, take(buffer, n), take(buffer, n), take(buffer, n), take(buffer, n))
     for c in m.normals:
         v.least[c.parameter] = _SOFTEST * c.weight
     return v
@@ -82,6 +87,31 @@ def _damp(m: Arrays, w: Point, v: Weights, damping: Lanes) -> None:
         w.curvature[j] = max(v.least[j], w.curvature[j]) + where(damping > 0.0, damping * v.reach[j], 0.0)
 
 
+@inlined
+def _bounded(settings: Settings, j: int) -> bool:
+    return bool(settings.free[j] and (settings.lower[j] > -math.inf or settings.upper[j] < math.inf))
+
+
+@inlined
+def _measured(m: Arrays, w: Point, v: Weights, column: Table) -> Lanes:
+    """One element of the diagonal of JᵀWJ."""
+    total = splat(TINY)
+    for k in range(column.entry, column.entry_stop):
+        slope = w.jacobian[m.entries[k].slot]
+        total += slope * slope * v.weight[m.entries[k].bin]
+    return total
+
+
+@inlined
+def _held(m: Arrays, w: Point, v: Weights, column: Table, stiffness: Lanes) -> Lanes:
+    """D, and a trace more where nothing holds the parameter, since the solver divides by D."""
+    theta = w.theta[column.parameter]
+    loose = stiffness * (1.0 + theta * theta) < 1e-3
+    if lane_bits(loose):
+        stiffness += where(loose, 1e-10 * _measured(m, w, v, column), 0.0)
+    return stiffness
+
+
 @helper
 def _weigh_parameters(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> None:
     """Set D: the curvature, and more near a bound, or a kink of code0 or code1, that would stop the step."""
@@ -95,20 +125,64 @@ def _weigh_parameters(m: Arrays, w: Point, s: System, v: Weights, settings: Sett
             continue
         theta, g = w.theta[j], w.gradient[j]
         stiffness = max(v.least[j], w.curvature[j])
-        if settings.lower[j] > -math.inf or settings.upper[j] < math.inf:
+        if _bounded(settings, j):
             room = where(g > 0.0, theta - settings.lower[j], settings.upper[j] - theta)
             stiffness += _BOUND_SHARE * abs(g) / max(TINY, room)
         if kinked:
             caught = (where(theta < 0.0, -g, g) > 0.0) & (abs(g) < 2.0 * v.kink[j])
             stiffness += where(caught, abs(g) / max(TINY, abs(theta)), 0.0)
-        loose = stiffness * (1.0 + theta * theta) < 1e-3
-        if lane_bits(loose):  # nothing holds this parameter, and the solver divides by D
-            measured = splat(TINY)
-            for k in range(column.entry, column.entry_stop):
-                slope = w.jacobian[m.entries[k].slot]
-                measured += slope * slope * v.weight[m.entries[k].bin]
-            stiffness += where(loose, 1e-10 * measured, 0.0)
+        stiffness = _held(m, w, v, column, stiffness)
         s.softness[j], s.stiffness[j] = 1.0 / stiffness, stiffness
+
+
+@inlined
+def _misjudged(
+    m: Arrays, w: Point, s: System, v: Weights, settings: Settings, column: Table
+) -> tuple[Lanes, Mask]:
+    """Where the others drive this parameter: the share of its step that reaches a bound, and if it leaves one."""
+    j = column.parameter
+    p, below, above = s.step[j], w.theta[j] - settings.lower[j], settings.upper[j] - w.theta[j]
+    ahead, against = where(p < 0.0, below, above), w.gradient[j] * p > 0.0
+    through = abs(p) > where(against, ahead, _OVERSHOOT * ahead) + 1e-12
+    off = against & (where(p < 0.0, above, below) < 1e-9)
+    if not lane_bits(through | off):
+        return splat(1.0), off
+    sharp = _measured(m, w, v, column) > _SHARP
+    return where(through & sharp, ahead / abs(p), 1.0), off & sharp
+
+
+@helper
+def _revise(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> None:
+    """Solve again where the step contradicts what the gradient said about a bound.
+
+    Among strongly correlated parameters, one's own gradient says little about where it will go. One that is
+    pulled off its bound is freed. Those that are first pushed through one stop there, by a large D and g = −D p.
+    """
+    for attempt in range(_REVISIONS + 1):
+        first, leaving = splat(1.0), 0
+        for column in m.columns:
+            if attempt < _REVISIONS and _bounded(settings, column.parameter):
+                share, off = _misjudged(m, w, s, v, settings, column)
+                first, leaving = min(first, share), leaving | lane_bits(off)
+        if not (leaving or lane_bits(first < 1.0)):
+            for j in range(len(m.columns) if attempt else 0):
+                w.gradient[j] = v.gradient[j]
+            return
+        for column in m.columns:
+            j = column.parameter
+            if not attempt:
+                v.gradient[j] = w.gradient[j]
+            if _bounded(settings, j):
+                share, off = _misjudged(m, w, s, v, settings, column)
+                stopped = share < min(1.0, 1.5 * first + 1e-9)
+                if lane_bits(stopped | off):
+                    freed = _held(m, w, v, column, max(v.least[j], w.curvature[j]))
+                    s.stiffness[j] = where(stopped, _RIGID, where(off, freed, s.stiffness[j]))
+                    s.softness[j] = 1.0 / s.stiffness[j]
+                    w.gradient[j] = where(stopped, -_RIGID * share * s.step[j], w.gradient[j])
+        for b in range(m.n_bins):
+            s.variance[b] = w.rate[b] / v.dual[b]
+        newton_step(m, w, s)
 
 
 @helper
@@ -137,4 +211,5 @@ def propose(
         _damp(m, w, v, damping)
     _weigh_parameters(m, w, s, v, settings)
     newton_step(m, w, s)
+    _revise(m, w, s, v, settings)
     return _assess(m, w, s, v, settings)
