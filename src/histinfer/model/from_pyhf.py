@@ -60,9 +60,10 @@ def from_pyhf(
 
 def _stand_in(sets: dict[str, ParameterSet]) -> int:
     """Without a parameter of interest, the search for minima still holds one at 0: one that can be 0."""
-    return next(
-        (p.start for k in ("normfactor", "normsys", "histosys") for p in sets.values() if p.kind == k), 0
-    )
+    candidates = [
+        p for kind in ("normfactor", "normsys", "histosys") for p in sets.values() if p.kind == kind
+    ]
+    return min(candidates, key=lambda p: p.bounds[0][1] < np.inf).start if candidates else 0
 
 
 def _data(config: Any, data: Any) -> Floats:

@@ -1,5 +1,6 @@
 """A likelihood with its data and its names."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterable
@@ -55,7 +56,8 @@ class Model:
     @classmethod
     def assemble(cls, spec: Specification, sets: dict[str, ParameterSet], likelihood: Likelihood) -> Self:
         """Give a likelihood the names and the data of its specification."""
-        bins, samples, counts, n_cells = {}, [], [], 0
+        counts: list[float] = []
+        bins, samples, n_cells = {}, [], 0
         for channel in ordered_channels(spec):
             size = len(channel.samples[0].data)
             bins[channel.name] = slice(len(counts), len(counts) + size)
@@ -122,7 +124,7 @@ class Model:
 
     def fixing(self, settings: Iterable[str]) -> Self:
         """Hold parameters constant. Each setting is `NAME` or `NAME=VALUE`, and NAME may be a glob."""
-        init, lower, upper, free = (np.array(values) for values in self.likelihood.box)
+        init, lower, upper, free = copy.deepcopy(self.likelihood.box)
         for setting in settings:
             chosen, value = self._chosen(setting), None
             if not chosen.any() and "=" in setting:

@@ -86,7 +86,7 @@ class PyhfLikelihood(Likelihood):
         return [np.asarray(part).tobytes() for part in (rates, *tables, *self.box, self.poi, self._exposure)]
 
     def pattern(self) -> tuple[Indices, Indices]:
-        moved = sum(self._jacobian(trial_point(self.box, seed)) != 0 for seed in range(2))
+        moved = np.any([self._jacobian(trial_point(self.box, seed)) for seed in range(2)], axis=0)
         parameters, bins = np.nonzero(moved)
         return bins, parameters
 
