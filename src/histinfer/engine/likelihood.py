@@ -208,8 +208,8 @@ class Likelihood:
 
         It matters where one normsys polynomial crosses 0 while the sample's other factors are huge.
         """
-        low, here, high = (self.nll(theta * (1 + k * np.finfo(float).eps), data) for k in (-64, 0, 64))
-        return np.nan_to_num(np.abs(high - here) + np.abs(low - here), posinf=0)
+        slopes = self.nll_and_gradient(theta, data)[1]
+        return np.asarray(16 * np.abs(slopes * np.spacing(theta))[:, self.box.free].sum(axis=1))
 
     def minuit(self, data: Floats, rows: Indices, starts: Floats, tolerance: float) -> Fits:
         """As `descend`, by iminuit."""

@@ -104,9 +104,9 @@ def _measured(m: Arrays, w: Point, v: Weights, column: Table) -> Lanes:
 
 @inlined
 def _held(m: Arrays, w: Point, v: Weights, column: Table, stiffness: Lanes) -> Lanes:
-    """D, and a trace more where nothing holds the parameter, since the solver divides by D."""
-    theta = w.theta[column.parameter]
-    loose = stiffness * (1.0 + theta * theta) < 1e-3
+    """D, and a trace of JᵀWJ more where that may dwarf it: the solver loses the digits of their ratio."""
+    theta, g = w.theta[column.parameter], w.gradient[column.parameter]
+    loose = (stiffness * (1.0 + theta * theta) < 1e-3) | (g * g > 1e4 * stiffness)
     if lane_bits(loose):
         stiffness += where(loose, 1e-10 * _measured(m, w, v, column), 0.0)
     return stiffness

@@ -20,13 +20,13 @@ PRECISION = 0.05  # of a p-value
 _BINS = 40
 
 
-def made_by(analysis: Analysis, choice: Choice) -> dict[str, Any]:
+def made_by(analysis: Analysis, choice: Choice, **more: Any) -> dict[str, Any]:
     """The fields of `Result`."""
     uses_prior = choice.method == "hybrid" or (
         choice.method == "asymptotic" and analysis.options.statistic == "lep"
     )
     control = control_channels(analysis) if uses_prior else None
-    return provenance(analysis, choice.method, why=choice.why, control_channels=control)
+    return provenance(analysis, choice.method, why=choice.why, control_channels=control, **more)
 
 
 def refuse_bayes(analysis: Analysis, verb: str, instead: str) -> None:
@@ -82,7 +82,8 @@ def histograms(calculator: Calculator, test: HypoTest) -> Histograms | None:
     def shares(distribution: Distribution) -> tuple[float, ...]:
         if isinstance(distribution, Weighted):
             return _rounded(np.histogram(distribution.x, edges, weights=distribution.weight)[0][order])
-        tails = [1.0, *(probability(distribution.log_tail(edge)) for edge in edges[1:].tolist())]
+        tails = [probability(distribution.log_tail(edge)) for edge in edges.tolist()]
+        tails[0] = 1.0 if calculator.statistic.name == "lhc" else tails[0]  # its atom at 0
         return _rounded(-np.diff(tails)[order])
 
     has_signal = not calculator.smooth and test.signal is not test.background

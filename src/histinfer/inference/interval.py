@@ -6,9 +6,12 @@ from histinfer.inference import frequentist
 from histinfer.inference.run import run
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.auto import choose
-from histinfer.methods.hypotest import Question
+from histinfer.methods.calculator import MANY_TESTS, calculator_for
+from histinfer.methods.hypotest import HypoTest, Question
 from histinfer.methods.limits import two_sided
 from histinfer.results.verbs import IntervalResult
+
+_BELT = 12
 
 
 def interval(model: Any, **options: Any) -> IntervalResult:
@@ -19,6 +22,15 @@ def interval(model: Any, **options: Any) -> IntervalResult:
     return run(interval_of, model, options)
 
 
+def _filled_in(analysis: Analysis, method: str, tests: list[HypoTest]) -> list[HypoTest]:
+    """The search tests only near the edges, and the plot of the belt needs some strengths between them."""
+    step = (tests[-1].mu - tests[0].mu) / _BELT
+    grid = (tests[0].mu + k * step for k in range(1, _BELT))
+    gaps = [mu for mu in grid if all(abs(mu - test.mu) > step / 2 for test in tests)]
+    more = calculator_for(analysis, Question.INTERVAL, method, budget=MANY_TESTS).tests(gaps)
+    return sorted([*tests, *more], key=lambda test: test.mu)
+
+
 def interval_of(analysis: Analysis) -> IntervalResult:
     analysis.require_testable()
     if analysis.options.method == "bayes":
@@ -27,6 +39,8 @@ def interval_of(analysis: Analysis) -> IntervalResult:
         return bayesian_interval(analysis)
     choice = choose(analysis, Question.INTERVAL)
     lower, upper, tests = two_sided(analysis, choice.method)
+    if analysis.options.details:
+        tests = _filled_in(analysis, choice.method, tests)
     return IntervalResult(
         lower=lower.value,
         upper=upper.value,
@@ -35,5 +49,5 @@ def interval_of(analysis: Analysis) -> IntervalResult:
         best_fit=analysis.profile.mu_hat,
         cl=analysis.options.cl,
         curve=frequentist.curve(analysis, tests, band=False),
-        **frequentist.made_by(analysis, choice) | {"rule": None},
+        **frequentist.made_by(analysis, choice, rule=None),
     )
