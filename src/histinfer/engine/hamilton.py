@@ -1,7 +1,8 @@
 """Hamiltonian Monte Carlo on exp(−nll), with one chain in each lane.
 
-A chain moves in coordinates u that have no bounds. Where a rate is negative the force is still defined, so a
-trajectory may cross such a region, and only its end must lie outside.
+A chain moves in coordinates u that put near bounds at infinity. Where a rate is negative the force is still
+defined, so a trajectory may cross such a region, and only its end must lie outside. Pulls that make the
+density too steep for a trajectory are held during it, and take Metropolis steps after it.
 """
 
 import math
@@ -12,24 +13,27 @@ import numpy as np
 from histinfer.engine.arrays import Arrays, Floats, Indices
 from histinfer.engine.elementary import exp, log
 from histinfer.engine.jit import helper, kernel
-from histinfer.engine.lanes import WIDTH, LaneArray, Lanes, lane_array, splat, where
+from histinfer.engine.lanes import WIDTH, LaneArray, Lanes, lane_array, splat, sqrt, where
 from histinfer.engine.objective import derivatives, nll, set_residuals
 from histinfer.engine.rates import rates
 from histinfer.engine.scratch import Point, load_rows, new_point, save_rows, take
 
-PLAIN, ABOVE, BELOW, BETWEEN = range(4)  # θ = u; lower + eᵘ; upper − eᵘ; lower + (upper − lower)/(1 + e⁻ᵘ)
+# θ = u; knee · sinh u; lower + eᵘ; upper − eᵘ; lower + (upper − lower)/(1 + e⁻ᵘ)
+PLAIN, SIGNED, ABOVE, BELOW, BETWEEN = range(5)
 
 
 class Frame(NamedTuple):
     """The coordinates of the parameters that move, and their covariance S T² S."""
 
     moving: Indices
-    kind: Indices  # (moving) one of the four above
+    kind: Indices  # (moving) one of the five above
     lower: Floats
     upper: Floats
-    scale: Floats  # (moving) the diagonal of S
+    knee: Floats
+    scale: Floats  # (moving) the diagonal of S; 0 for a parameter that only hops
     axes: Floats  # (axes, moving) orthonormal; T is 1 in all other directions
     stretch: Floats  # (axes) T along each
+    hops: Floats  # (hops, moving) the directions of Metropolis steps, times their widths
 
 
 class Moves(NamedTuple):
@@ -38,10 +42,20 @@ class Moves(NamedTuple):
     leaps: int  # in a trajectory
     steps: Floats  # (trajectories, WIDTH) the length of a leap
     kicks: Floats  # (trajectories · moving, WIDTH) standard normal
-    margins: Floats  # (trajectories, WIDTH) exponential: the gain in energy up to which an end is accepted
+    lengths: Floats  # (trajectories · hops, WIDTH) symmetric about 0
+    margins: Floats  # (trajectories · (1 + hops), WIDTH) exponential: the gain in energy that is accepted
     gains: Floats  # (trajectories, WIDTH) out: the gain in energy; infinite or NaN for a forbidden end
     thin: int
     path: Floats  # (WIDTH · trajectories / thin, moving) out: u after every `thin` trajectories
+
+
+class _Chain(NamedTuple):
+    here: LaneArray  # u, with its force and its U
+    pull: LaneArray
+    potential: LaneArray
+    u: LaneArray  # a proposal, with its force and its velocity
+    force: LaneArray
+    speed: LaneArray
 
 
 @helper
@@ -67,7 +81,11 @@ def _place(w: Point, frame: Frame, u: LaneArray) -> Lanes:
     energy = splat(0.0)
     for i in range(len(frame.moving)):
         lower, upper, theta = frame.lower[i], frame.upper[i], u[i]
-        if frame.kind[i] == PLAIN:
+        if frame.kind[i] <= SIGNED:
+            if frame.kind[i] == SIGNED:
+                growth = exp(theta)
+                theta = 0.5 * frame.knee[i] * (growth - 1.0 / growth)
+                energy -= log(0.5 * frame.knee[i] * (growth + 1.0 / growth))
             energy += where((theta < lower) | (theta > upper), math.inf, splat(0.0))
         elif frame.kind[i] == BETWEEN:
             share = 1.0 / (1.0 + exp(-theta))
@@ -95,11 +113,57 @@ def _force(m: Arrays, w: Point, frame: Frame, u: LaneArray, force: LaneArray, wi
         above, below = theta - frame.lower[i], frame.upper[i] - theta
         if frame.kind[i] == BETWEEN:
             slope = (slope * above * below + above - below) / (frame.upper[i] - frame.lower[i])
+        elif frame.kind[i] == SIGNED:
+            root = sqrt(theta * theta + frame.knee[i] ** 2)
+            slope = slope * root - theta / root
         elif frame.kind[i] != PLAIN:
             slope = slope * (above if frame.kind[i] == ABOVE else -below) - 1.0
         force[i] = -frame.scale[i] * slope
     _stretch(frame, force, 2)
     return energy
+
+
+@helper
+def _glide(m: Arrays, w: Point, frame: Frame, c: _Chain, moves: Moves, t: int) -> None:
+    """One leapfrog trajectory, and its Metropolis test."""
+    n, step, kicks = len(frame.moving), _lanes(moves.steps)[t], _lanes(moves.kicks)
+    gain, energy = -c.potential[0], c.potential[0]
+    for i in range(n):
+        c.u[i], c.force[i], c.speed[i] = c.here[i], c.pull[i], kicks[t * n + i]
+        gain -= 0.5 * c.speed[i] * c.speed[i]
+    _stretch(frame, c.speed, 1)
+    for leap in range(moves.leaps):
+        push = step if leap else 0.5 * step
+        for i in range(n):
+            c.speed[i] += push * c.force[i]
+            c.u[i] += step * frame.scale[i] * c.speed[i]
+        energy = _force(m, w, frame, c.u, c.force, (leap + 1) // moves.leaps)
+    for i in range(n):
+        c.speed[i] += 0.5 * step * c.force[i]
+    _stretch(frame, c.speed, -1)
+    for i in range(n):
+        gain += 0.5 * c.speed[i] * c.speed[i]
+    _lanes(moves.gains)[t] = gain + energy
+    accepted = gain + energy < _lanes(moves.margins)[t * (len(frame.hops) + 1)]
+    c.potential[0] = where(accepted, energy, c.potential[0])
+    for i in range(n):
+        c.here[i], c.pull[i] = where(accepted, c.u[i], c.here[i]), where(accepted, c.force[i], c.pull[i])
+
+
+@helper
+def _hop(m: Arrays, w: Point, frame: Frame, c: _Chain, moves: Moves, t: int) -> None:
+    """One Metropolis step along each of `frame.hops`."""
+    n, count = len(frame.moving), len(frame.hops)
+    for k in range(count):
+        length = _lanes(moves.lengths)[t * count + k]
+        for i in range(n):
+            c.u[i] = c.here[i] + length * frame.hops[k, i]
+        energy = _place(w, frame, c.u)
+        energy += nll(m, w)
+        accepted = energy - c.potential[0] < _lanes(moves.margins)[t * (count + 1) + k + 1]
+        c.potential[0] = where(accepted, energy, c.potential[0])
+        for i in range(n):
+            c.here[i] = where(accepted, c.u[i], c.here[i])
 
 
 @kernel
@@ -108,48 +172,20 @@ def wander(
 ) -> None:
     """Advance `chains`, which is (WIDTH, moving) in u. `theta` has the values of the other parameters."""
     w, n = new_point(m, buffer), len(frame.moving)
-    here, pull, u, force, speed = (
-        take(buffer, n),
-        take(buffer, n),
-        take(buffer, n),
-        take(buffer, n),
-        take(buffer, n),
-    )
-    steps, kicks, margins, gains = (
-        _lanes(moves.steps),
-        _lanes(moves.kicks),
-        _lanes(moves.margins),
-        _lanes(moves.gains),
+    c = _Chain(
+        take(buffer, n), take(buffer, n), take(buffer, 1), take(buffer, n), take(buffer, n), take(buffer, n)
     )
     load_rows(w.theta, theta, 0)
     load_rows(w.data, data, 0)
-    load_rows(here, chains, 0)
-    potential = _force(m, w, frame, here, pull, moves.leaps)
+    load_rows(c.here, chains, 0)
     for t in range(len(moves.steps)):
-        step, gain, energy = steps[t], -potential, potential
-        for i in range(n):
-            u[i], force[i], speed[i] = here[i], pull[i], kicks[t * n + i]
-            gain -= 0.5 * speed[i] * speed[i]
-        _stretch(frame, speed, 1)
-        for leap in range(moves.leaps):
-            push = step if leap else 0.5 * step
-            for i in range(n):
-                speed[i] += push * force[i]
-                u[i] += step * frame.scale[i] * speed[i]
-            energy = _force(m, w, frame, u, force, (leap + 1) // moves.leaps)
-        for i in range(n):
-            speed[i] += 0.5 * step * force[i]
-        _stretch(frame, speed, -1)
-        for i in range(n):
-            gain += 0.5 * speed[i] * speed[i]
-        gains[t] = gain + energy
-        accepted = gains[t] < margins[t]
-        potential = where(accepted, energy, potential)
-        for i in range(n):
-            here[i], pull[i] = where(accepted, u[i], here[i]), where(accepted, force[i], pull[i])
+        if t == 0 or len(frame.hops):
+            c.potential[0] = _force(m, w, frame, c.here, c.pull, moves.leaps)
+        _glide(m, w, frame, c, moves, t)
+        _hop(m, w, frame, c, moves, t)
         if (t + 1) % moves.thin == 0:
-            save_rows(here, moves.path, t // moves.thin * WIDTH)
-    save_rows(here, chains, 0)
+            save_rows(c.here, moves.path, t // moves.thin * WIDTH)
+    save_rows(c.here, chains, 0)
 
 
 @kernel

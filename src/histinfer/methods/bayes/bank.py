@@ -8,7 +8,7 @@ the noise cancels in a ratio.
 import numpy as np
 
 from histinfer.engine.arrays import Flags, Floats
-from histinfer.engine.hamilton import PLAIN
+from histinfer.engine.hamilton import SIGNED
 from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.nuisance.chains import Chains
 from histinfer.methods.nuisance.density import Density, central_fits
@@ -35,7 +35,7 @@ class Bank:
         starts = likelihood.at(np.tile(density.centre, (len(mus), 1)), mus)
         peaks = central_fits(likelihood.conditional(), data, starts, 1e-6).theta
         # A peak on a bound lies at infinity in u, where the bulk of the density does not follow it.
-        reach = np.where(density.coordinates.kind == PLAIN, np.inf, 1 + 3 * self._chains.frame.scale)
+        reach = np.where(density.coordinates.kind <= SIGNED, np.inf, 1 + 3 * self._chains.frame.scale)
         origins = np.clip(density.coordinates.u(peaks), self._origin - reach, self._origin + reach)
         logs = self._chains.log_around(likelihood, starts, data, origins, self._offsets[:size])
         return np.asarray(logs - self._log_density[:size] - np.log(size))

@@ -35,6 +35,8 @@ def _node(analysis: Analysis, mu: float) -> tuple[Chains, Floats]:
         likelihood, measured = analysis.likelihood, np.ones(analysis.likelihood.n_bins, bool)
         start = analysis.profile.theta(mu)
         density = Density.of(likelihood, analysis.model.data, measured, likelihood.nuisances, start)
+        if mu:  # a bridge needs the same coordinates at both ends
+            density = replace(density, coordinates=_node(analysis, 0.0)[0].density.coordinates)
         slopes, weights, curvature = density.linearised(likelihood, density.centre)
         signal = jacobian(likelihood, density.centre, np.array([likelihood.poi]))[:, 0]
         with serial_blas():

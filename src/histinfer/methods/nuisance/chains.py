@@ -11,35 +11,21 @@ from histinfer.engine.hamilton import PLAIN, Frame, Moves, survey, wander
 from histinfer.engine.lanes import WIDTH
 from histinfer.engine.likelihood import Likelihood
 from histinfer.engine.scratch import new_buffer
-from histinfer.methods.nuisance.density import Density
+from histinfer.methods.nuisance.density import Density, constrained
+from histinfer.methods.nuisance.frames import frame_of, steep_pulls, with_hops
 from histinfer.toys.threads import serial_blas
 
 _ACCEPTANCE = 0.8
 _QUARTER_TURN = 1.7  # after π/2, a trajectory in a normal density has forgotten its start
 _MOST_LEAPS = 48
+_LONG_PILOT = 128
+_SLOW = 5  # a parameter whose memory is this many trajectories gets a hop of its own
+_HOPS = np.array([-1.9, -1.9, -0.7, 0.7, 1.9, 1.9])  # in widths; short steps would be accepted but go nowhere
 _BLOCK = 64  # trajectories whose random numbers are held at once
 
 
-def _frame(likelihood: Likelihood, density: Density, points: Floats) -> Frame:
-    """From the Hessian in u, averaged over `points`, which also shows where a narrow ridge is curved."""
-    at = density.coordinates
-    rows, diagonal = [], np.zeros(len(at.moving))
-    for theta in points:
-        slopes, weights, curvature = density.linearised(likelihood, theta)
-        slope = at.slope(theta)
-        rows.append((np.sqrt(weights / len(points))[:, None] * slopes * slope)[density.measured])
-        diagonal += (curvature * slope**2 + 0.25 * (at.kind != PLAIN)) / len(points)
-    stacked = np.concatenate(rows)
-    covariance = np.linalg.inv(stacked.T @ stacked + np.diag(diagonal))
-    scale = np.sqrt(np.diag(covariance))
-    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-    kept = (variances < 0.6) | (variances > 2)
-    stretch = np.sqrt(np.maximum(variances[kept], 1e-16))
-    return Frame(at.moving, at.kind, at.lower, at.upper, scale, axes.T[kept].copy(), stretch)
-
-
-def _memory(values: Floats) -> float:
-    """The correlation time 1 + 2 Σρ, of the slowest quantity in (trajectories, chains, quantities)."""
+def _memories(values: Floats) -> Floats:
+    """The correlation time 1 + 2 Σρ of each quantity in (trajectories, chains, quantities)."""
     centred = values - values.mean(axis=(0, 1))
     variance = np.mean(centred**2, axis=(0, 1))
     time, open_ = np.ones(len(variance)), variance > 0
@@ -49,7 +35,7 @@ def _memory(values: Floats) -> float:
         if not open_.any():
             break
         time += 2 * np.where(open_, correlation, 0)
-    return float(time.max(initial=1))
+    return time
 
 
 @dataclass(frozen=True)
@@ -62,25 +48,50 @@ class Chains:
     step: float = 0.5
     duration: float = _QUARTER_TURN
     memory: float = 1.0  # trajectories until the rates are uncorrelated
+    slow: tuple[int, ...] = ()  # among the moving parameters
 
     @classmethod
     def tuned(cls, likelihood: Likelihood, density: Density, pilot: int = 48) -> Self:
         """`pilot` is the least number of trajectories from which the memory is measured."""
-        rng, at = np.random.default_rng(0), density.coordinates
+        rng, at, steep = np.random.default_rng(0), density.coordinates, steep_pulls(likelihood, density)
         with serial_blas():  # rounding must not depend on the threads
             starts = np.tile(at.u(density.centre), (WIDTH, 1))
-            chains = cls(density, _frame(likelihood, density, density.centre[None]), starts)
-            chains = chains._adapted(likelihood, rng, 5)
-            frame = _frame(likelihood, density, at.theta(chains.starts, density.centre))
+            chains = cls(density, frame_of(likelihood, density, density.centre[None], steep), starts)
+            chains = chains._adapted(likelihood, rng, 10 if steep.any() else 5)
+            frame = frame_of(likelihood, density, at.theta(chains.starts, density.centre), steep)
             chains = replace(chains, frame=frame)._adapted(likelihood, rng, 6)
-            path = np.empty((0, WIDTH, len(at.moving)))
-            while len(path) < min(max(pilot, 10 * chains.memory), 32 * pilot):
-                more = chains._run(likelihood, rng, chains.starts.copy(), max(pilot, len(path)), 1)[0]
-                path = np.concatenate([path, more])
-                rates = likelihood.rates(at.theta(path, density.centre).reshape(-1, len(density.centre)))
-                roots = np.sqrt(np.abs(rates)).reshape(len(path), WIDTH, -1)
-                chains = replace(chains, starts=path[-1].copy(), memory=_memory(roots - roots[0, 0]))
-        return chains
+            path = chains._run(likelihood, rng, chains.starts.copy(), pilot, 1)[0]
+            times = np.where(steep, 0, _memories(path))
+            slow = np.argsort(-times)[: min(np.count_nonzero(times > _SLOW), 8)]
+            frame = with_hops(frame, slow, path[:, :, slow].std(axis=(0, 1)))
+            chains = replace(chains, frame=frame, starts=path[-1].copy(), slow=tuple(slow))
+            return chains._timed(likelihood, rng, path[: 0 if len(slow) else None], pilot)
+
+    @classmethod
+    def quickest(cls, likelihood: Likelihood, density: Density) -> Self:
+        """With a long pilot, for `draw`. A factor that trades against others near 0 may do better unbent."""
+        chains, at = cls.tuned(likelihood, density, _LONG_PILOT), density.coordinates
+        kind = at.kind.copy()
+        kind[[i for i in chains.slow if not constrained(likelihood)[at.moving[i]]]] = PLAIN
+        if chains.memory < 3 or np.array_equal(kind, at.kind):
+            return chains
+        other = cls.tuned(likelihood, replace(density, coordinates=replace(at, kind=kind)), _LONG_PILOT)
+        return other if other.memory < chains.memory else chains
+
+    def _timed(self, likelihood: Likelihood, rng: np.random.Generator, path: Floats, pilot: int) -> Self:
+        """Go on from `path` until it is ten times as long as the memory of the rates."""
+        state, density, memory = self.starts.copy(), self.density, float(pilot)
+        while True:
+            if len(path):
+                theta = density.coordinates.theta(path.reshape(-1, path.shape[2]), density.centre)
+                rates = likelihood.rates(
+                    theta
+                )  # their ranks count, as a rare huge rate would rule a variance
+                ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in rates.T])
+                memory = float(_memories(ranks.reshape(len(path), WIDTH, -1).astype(float)).max())
+            if len(path) >= min(10 * memory, 32 * pilot):
+                return replace(self, starts=state, memory=memory)
+            path = np.concatenate([path, self._run(likelihood, rng, state, max(pilot, len(path)), 1)[0]])
 
     def _adapted(self, likelihood: Likelihood, rng: np.random.Generator, rounds: int) -> Self:
         """Shorter leaps where the energy is not kept, and shorter trajectories where most end past a wall."""
@@ -111,9 +122,13 @@ class Chains:
             shape = (min(block, trajectories - first), WIDTH)
             # Steps vary so that no trajectory resonates, and a few are short enough to leave a tight corner.
             steps = self.step * rng.uniform(0.7, 1.2, shape) * np.where(rng.random(shape) < 0.1, 0.25, 1)
-            kicks, margins = rng.standard_normal((shape[0] * size, WIDTH)), rng.standard_exponential(shape)
-            part = path[first // thin :].reshape(-1, size)
-            moves = Moves(leaps, steps, kicks, margins, gains[first:], thin, part)
+            kicks, hops = (
+                rng.standard_normal((shape[0] * size, WIDTH)),
+                (shape[0] * len(self.frame.hops), WIDTH),
+            )
+            lengths = rng.choice(_HOPS, hops) * rng.uniform(0.6, 1.4, hops)
+            margins, part = rng.standard_exponential((shape[0] + hops[0], WIDTH)), path[first // thin :]
+            moves = Moves(leaps, steps, kicks, lengths, margins, gains[first:], thin, part.reshape(-1, size))
             theta, data = np.array([self.density.centre]), np.array([self.density.data])
             wander(arrays, new_buffer(arrays, 5 * size), self.frame, theta, data, state, moves)
         return path, gains

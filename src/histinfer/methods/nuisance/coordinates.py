@@ -1,12 +1,12 @@
 """Coordinates u without bounds for the parameters that move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from histinfer.engine.arrays import Flags, Floats, Indices
-from histinfer.engine.hamilton import ABOVE, BELOW, BETWEEN, PLAIN
+from histinfer.engine.hamilton import ABOVE, BELOW, BETWEEN, PLAIN, SIGNED
 from histinfer.engine.likelihood import Likelihood
 
 _REMOTE = 4.5  # a bound this many σ away in a normal constraint is met too rarely to bend the coordinate
@@ -20,6 +20,7 @@ class Coordinates:
     kind: Indices
     lower: Floats
     upper: Floats
+    knee: Floats  # where a SIGNED coordinate turns from linear to logarithmic
 
     @classmethod
     def of(cls, likelihood: Likelihood, data: Floats, moving: Flags) -> Self:
@@ -29,14 +30,19 @@ class Coordinates:
         j, mean, reach = normals["parameter"], data[normals["datum"]], _REMOTE / np.sqrt(normals["weight"])
         low[j], high[j] = lower[j] > mean - reach, upper[j] < mean + reach
         kind = np.where(low, np.where(high, BETWEEN, ABOVE), np.where(high, BELOW, PLAIN))
-        return cls(np.flatnonzero(moving), kind[moving], lower[moving], upper[moving])
+        return cls(np.flatnonzero(moving), kind[moving], lower[moving], upper[moving], np.ones(moving.sum()))
+
+    def with_signed(self, factors: Flags, knee: Floats) -> Self:
+        """A factor that may be negative is made logarithmic beyond the knee, which straightens its ridges."""
+        return replace(self, kind=np.where(factors, SIGNED, self.kind), knee=knee)
 
     def _bent(self) -> list[tuple[int, Indices, Floats, Floats]]:
         columns = ((kind, np.flatnonzero(self.kind == kind)) for kind in (ABOVE, BELOW, BETWEEN))
         return [(kind, i, self.lower[i], self.upper[i]) for kind, i in columns if len(i)]
 
     def u(self, theta: Floats) -> Floats:
-        u = theta[..., self.moving]
+        u, signed = theta[..., self.moving], self.kind == SIGNED
+        u[..., signed] = np.arcsinh(u[..., signed] / self.knee[signed])
         for kind, i, lower, upper in self._bent():
             above = 1.0 if kind == BELOW else np.maximum(u[..., i] - lower, 1e-150)
             below = 1.0 if kind == ABOVE else np.maximum(upper - u[..., i], 1e-150)
@@ -46,7 +52,8 @@ class Coordinates:
     def theta(self, u: Floats, others: Floats) -> Floats:
         """The parameters at `u`. Those that do not move are taken from `others`."""
         theta = np.array(np.broadcast_to(others, (*u.shape[:-1], others.shape[-1])), order="C")
-        theta[..., self.moving] = u
+        theta[..., self.moving], signed = u, self.kind == SIGNED
+        theta[..., self.moving[signed]] = self.knee[signed] * np.sinh(u[..., signed])
         for kind, i, lower, upper in self._bent():
             growth = np.exp(np.minimum(u[..., i], 300))
             if kind == BETWEEN:
@@ -56,7 +63,8 @@ class Coordinates:
 
     def slope(self, theta: Floats) -> Floats:
         """∂θ/∂u."""
-        slope = np.ones((*theta.shape[:-1], len(self.moving)))
+        slope, signed = np.ones((*theta.shape[:-1], len(self.moving))), self.kind == SIGNED
+        slope[..., signed] = np.hypot(theta[..., self.moving[signed]], self.knee[signed])
         for kind, i, lower, upper in self._bent():
             above, below = theta[..., self.moving[i]] - lower, upper - theta[..., self.moving[i]]
             slope[..., i] = (

@@ -1,7 +1,7 @@
 """A likelihood read as a density of its nuisance parameters, and the normal density that resembles it."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -88,18 +88,19 @@ class Density:
             part = likelihood.measuring(measured).within(likelihood.box._replace(free=moving))
             fit = central_fits(part, data[None], start, 1e-11)
             centre = fit.theta[0] if np.isfinite(fit.nll[0]) else centre
-        return cls(measured, data, coordinates, centre)._off_the_bounds(likelihood)
+        return cls(measured, data, coordinates, centre)._scaled(likelihood)
 
-    def _off_the_bounds(self, likelihood: Likelihood) -> Self:
-        """A bound lies at infinity in u, so a peak on it gives way to a point half a width inside."""
-        at = self.coordinates
-        values = self.centre[at.moving]
-        if np.all((values > at.lower + 1e-3) & (values < at.upper - 1e-3)):
+    def _scaled(self, likelihood: Likelihood) -> Self:
+        """Set what depends on the widths. A peak on a bound, at infinity in u, moves half a width inside."""
+        at, centre = self.coordinates, self.centre.copy()
+        values, signed = centre[at.moving], (at.lower < 0) & ~constrained(likelihood)[at.moving]
+        if np.all((values > at.lower + 1e-3) & (values < at.upper - 1e-3) & ~signed):
             return self
-        slopes, weights, curvature = self.linearised(likelihood, self.centre)
-        gap = np.minimum(0.5 / np.sqrt(curvature + weights @ slopes**2), 0.25 * (at.upper - at.lower))
-        self.centre[at.moving] = np.clip(values, at.lower + gap, at.upper - gap)
-        return self
+        slopes, weights, curvature = self.linearised(likelihood, centre)
+        width = (curvature + weights @ slopes**2) ** -0.5
+        gap = np.minimum(0.5 * width, 0.25 * (at.upper - at.lower))
+        centre[at.moving] = np.clip(values, at.lower + gap, at.upper - gap)
+        return replace(self, coordinates=at.with_signed(signed, 4 * width), centre=centre)
 
     def log(self, likelihood: Likelihood, theta: Floats) -> Floats:
         """ln of the density in u, unnormalised, for each row. −∞ where a rate is negative."""

@@ -60,8 +60,8 @@ class NuisancePrior:
     def draw(self, likelihood: Likelihood, rng: np.random.Generator, n: int) -> Floats:
         """`n` points, as good as independent."""
         if self._sampler is None:  # threads that race here all make the same
-            self._sampler = Product.of(likelihood, self._density) or Chains.tuned(
-                likelihood, self._density, 96
+            self._sampler = Product.of(likelihood, self._density) or Chains.quickest(
+                likelihood, self._density
             )
         return self._sampler.draw(likelihood, rng, n)
 
