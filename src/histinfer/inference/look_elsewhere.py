@@ -14,7 +14,7 @@ from histinfer.inference.run import loading_options, provenance, runner_for
 from histinfer.inference.scan import at_every_point, on_one_core
 from histinfer.inference.significance import require_background
 from histinfer.methods.analysis import Analysis, Tally
-from histinfer.methods.calculator import calculator_for
+from histinfer.methods.calculator import Goal, calculator_for
 from histinfer.methods.distribution import log_normal_tail, significance_of
 from histinfer.methods.hypotest import Question
 from histinfer.methods.look_elsewhere import counting, formulae
@@ -30,6 +30,7 @@ from histinfer.toys.runner import Runner
 from histinfer.toys.threads import serial_blas
 
 _OTHERS_PRECISION = 0.1  # of the local p0 of the points beside the best one
+_CHUNK = 512  # toys, which is often all that a local p0 needs
 
 
 def look_elsewhere(workspace: Any, **options: Any) -> LookElsewhereResult:
@@ -115,11 +116,12 @@ def _analysis(model: Model, options: Options, runner: Runner) -> Analysis:
 def _local_tail(analysis: Analysis) -> Tail:
     options = analysis.options
     calculator = calculator_for(analysis, Question.DISCOVERY, options.method, band=False)
+    calculator.largest_chunk = _CHUNK
     if calculator.observed(0.0) == 0:
         return Tail(0.0)
     goal = options.precision or frequentist.PRECISION
     log_p = frequentist.sharpened(
-        calculator, 1.0, lambda test: [(test.observed_log_p(), goal)]
+        calculator, 1.0, lambda test: [Goal(test.observed_log_p(), goal)]
     ).observed_log_p()
     return Tail(min(log_p.value, 0), log_p.error)
 

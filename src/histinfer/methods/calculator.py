@@ -49,6 +49,7 @@ class Calculator:
     """By the asymptotic formulae."""
 
     smooth = True  # whether p-values are free of jumps
+    largest_chunk = 1 << 30  # of toys; a caller that needs only a few of them lowers it
 
     def __init__(self, analysis: Analysis, question: Question) -> None:
         self.analysis, self.question = analysis, question
@@ -184,7 +185,7 @@ class EnsembleCalculator(Calculator):
 
         def make() -> Pile:
             mixture = np.vstack([np.zeros(analysis.likelihood.n_data), *self._tilts(mu, i, sources)])
-            size, tolerance = chunk_size(analysis.likelihood), self._tolerance(mu)
+            size, tolerance = min(chunk_size(analysis.likelihood), self.largest_chunk), self._tolerance(mu)
             return Pile(
                 analysis,
                 ToyJob(

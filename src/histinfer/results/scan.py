@@ -1,16 +1,12 @@
 """The results that cover the signal points of a patchset."""
 
-import functools
-import operator
-import pkgutil
 from collections.abc import Iterator
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from histinfer import results
 from histinfer.results.base import Record, Result
+from histinfer.results.files import load_result
 
 Values = tuple[int | float | str, ...]  # of a point, one for each label
 
@@ -57,22 +53,13 @@ class ScanPoint:
     @classmethod
     def from_dict(cls, item: Any) -> Self:
         head = msgspec.convert(item, _Head)
-        return cls(
-            head.name, head.values, None if head.error else msgspec.convert(item, _any_result()), head.error
-        )
+        return cls(head.name, head.values, None if head.error else load_result(item), head.error)
 
 
 class _Head(Record, frozen=True, kw_only=True):
     name: str
     values: Values
     error: str | None = None
-
-
-@functools.cache
-def _any_result() -> Any:
-    for module in pkgutil.iter_modules(results.__path__):
-        import_module(f"{results.__name__}.{module.name}")
-    return functools.reduce(operator.or_, Result.__subclasses__())
 
 
 # A point is flat in JSON, which msgspec cannot declare: it reads anything, and `__post_init__` converts it.

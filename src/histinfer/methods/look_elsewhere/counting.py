@@ -22,7 +22,7 @@ from histinfer.methods.look_elsewhere.ensemble import SharedEnsemble, View
 from histinfer.methods.look_elsewhere.field import Tail
 from histinfer.methods.look_elsewhere.sample import gather
 from histinfer.methods.look_elsewhere.search import Search
-from histinfer.methods.look_elsewhere.signals import Signal, tangent
+from histinfer.methods.look_elsewhere.signals import Signal, tangent, widths
 from histinfer.methods.statistics import statistic_named
 from histinfer.toys import seeds
 from histinfer.toys.job import Chunk
@@ -115,15 +115,18 @@ def _point(signal: Signal, view: View, q: float, n_data: int) -> _Point:
 
 def _mixture(ensemble: SharedEnsemble, points: list[_Point]) -> Floats:
     """A tilt towards each point, unless one is within a σ already, and an untilted share of an eighth."""
-    spread = ensemble.widths
-    kept = np.zeros((1, len(spread)))
+    spread, counted = widths(ensemble.typical), np.isnan(ensemble.typical.sigmas)
+    kept, places = [np.zeros(len(spread))], np.zeros((1, len(spread)))
     for point in points:
         for tilt in tilts.tilts_towards(
             ensemble.likelihood, ensemble.experiments, point.direction, [point.threshold]
         ):
-            if np.linalg.norm((kept - tilt) * spread, axis=1).min() > 1:
-                kept = np.vstack([kept, tilt])
-    return np.vstack([np.zeros((len(kept) // 8, len(spread))), kept])
+            # The shift of the means in σ. A count has the width 1 in 2√n, wherever its mean lies.
+            place = spread * np.where(counted, 2 * np.expm1(np.minimum(tilt, 100) / 2), tilt)
+            if np.linalg.norm(places - place, axis=1).min() > 1:
+                kept.append(tilt)
+                places = np.vstack([places, place])
+    return np.array(kept[:1] * (len(kept) // 8) + kept)
 
 
 def _summed(search: Search, ensemble: SharedEnsemble) -> tuple[Floats, Floats] | None:

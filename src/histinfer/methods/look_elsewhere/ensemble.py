@@ -49,7 +49,7 @@ class SharedEnsemble:
     experiments: Experiments
     likelihood: Likelihood  # that generates, where `experiments` need one
     observed: Floats  # in the columns of a shared experiment
-    widths: Floats  # of those data, roughly
+    typical: Frequentist  # the same data at the fitted parameters
     views: list[View]
 
     @classmethod
@@ -71,7 +71,7 @@ class SharedEnsemble:
             other = np.flatnonzero(means != shared)
             views.append(View(columns, means - scale * shared, scale, other, shared[other], means[other]))
         observed = search.joined([signal.model.data for signal in signals])
-        return cls(joined, signals[search.best].likelihood, observed, joined_widths, views)
+        return cls(joined, signals[search.best].likelihood, observed, joined, views)
 
     @classmethod
     def hybrid(cls, search: Search, analysis: Analysis, generator: int) -> Self:
@@ -84,8 +84,8 @@ class SharedEnsemble:
         for signal, columns in zip(search.signals, search.columns, strict=True):
             offset, none = np.where(drawn[columns], 0, signal.model.data), np.empty(0)
             views.append(View(place[columns], offset, drawn[columns] * 1.0, none.astype(np.intp), none, none))
-        spread = widths(Frequentist.at(analysis.likelihood, search.signals[generator].background))
-        return cls(source, analysis.likelihood, analysis.model.data, spread, views)
+        typical = Frequentist.at(analysis.likelihood, search.signals[generator].background)
+        return cls(source, analysis.likelihood, analysis.model.data, typical, views)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
