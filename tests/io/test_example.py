@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from scipy.optimize import minimize_scalar
 from scipy.stats import poisson
 
+import histinfer
 from histinfer.cli.example import command
 from histinfer.errors import InputError
 from histinfer.inference.example import example
@@ -56,18 +57,28 @@ def root_q(background, strength, mass):
     return np.sqrt(twice_nll(mu, fitted / b) - twice_nll(1 - mu, np.ones_like(b)))
 
 
-@pytest.mark.parametrize(("background", "within"), [("per-bin", 2), ("shape", 3)])
 @pytest.mark.parametrize(
-    ("strength", "level", "low", "high"), [("discovery", 5, 32, 52), ("exclusion", 1.96, 28, 61)]
+    ("background", "within", "strength", "level", "low", "high"),
+    [
+        ("per-bin", 2, "discovery", 5, 32, 52),
+        ("per-bin", 2, "exclusion", 1.96, 28, 61),
+        ("shape", 1, "discovery", 5, 32, 52),
+    ],
 )
 def test_the_papers_landmarks(background, within, strength, level, low, high):
     masses = low - within, low + within, high - within, high + within
     assert [root_q(background, strength, mass) > level for mass in masses] == [True, False, False, True]
 
 
+def test_the_papers_bayesian_landmarks():
+    search = example(background="shape", strength="exclusion", masses=[27, 29, 60, 62], asimov=True)
+    limits = histinfer.limit(search.workspace, patchset=search.patchset, method="bayes", no_band=True)
+    assert [point.limit_obs > 1 for point in limits] == [False, True, True, False]
+
+
 def test_a_shapesys_is_the_control_region():
     workspace = pyhf.Workspace(example(tau=3, bins=5, masses=[50]).at(50))
-    twin = example(background="shape", tau=3, bins=5, signal_yield=114.7).workspace
+    twin = example(background="shape", tau=3, bins=5, scale=42, signal_yield=114.7).workspace
     n, m = (entry["data"] for entry in twin["observations"])
     s, b = (np.array(sample["data"]) for sample in workspace["channels"][0]["samples"])
     model, gamma = workspace.model(), np.linspace(0.9, 1.1, 5)

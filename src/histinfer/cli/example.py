@@ -32,6 +32,7 @@ def _masses(_: click.Context, __: click.Parameter, text: str | None) -> list[flo
     "--background-yield", type=float, help="Events under the whole Rayleigh curve.  [default: 2000]"
 )
 @click.option("--signal-yield", type=float, help="Signal events at μ = 1.  [default: set by --strength]")
+@click.option("--scale", type=float, help="Of the Rayleigh curve.  [default: 42; 44 for a shape]")
 @click.option("--width", type=float, help="Standard deviation of the peak.  [default: 2]")
 @click.option("--bins", type=int, help="Bins between the masses 0 and 120.  [default: 60]")
 @click.option("--masses", callback=_masses, metavar="A,B,…", help="Signal points.  [default: 20,21,…,80]")

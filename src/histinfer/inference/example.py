@@ -17,17 +17,18 @@ from histinfer.io.patchset import digest, pick_point, read_points
 
 Json = dict[str, Any]
 
-RAYLEIGH_SCALE = 42.0
+# A fitted shape absorbs more of a heavy signal, so it needs a higher scale for the same landmarks.
+_SCALES = {"per-bin": 42.0, "shape": 44.0}
 MASS_RANGE = (0.0, 120.0)
 _SCALE_STEP = 0.1  # the relative change of the scale at α = ±1, nine times what the default data allow
 
 # With the other defaults, these put the paper's landmarks in place: the expected significance is below 5σ for
-# masses of about 32 to 52, and the expected 97.5% profile-likelihood limit is above 1 for about 26 to 60.
+# masses of about 32 to 52, and the expected Bayesian limit is above 1 for about 28 to 61.
 _SIGNAL_YIELDS = {
     ("per-bin", "discovery"): 114.7,
     ("per-bin", "exclusion"): 37.4,
-    ("shape", "discovery"): 76.4,
-    ("shape", "exclusion"): 28.1,
+    ("shape", "discovery"): 75.1,
+    ("shape", "exclusion"): 28.3,
 }
 
 
@@ -65,6 +66,7 @@ def example(
     tau: float = 1.0,
     background_yield: float = 2000.0,
     signal_yield: float | None = None,
+    scale: float | None = None,
     width: float = 2.0,
     bins: int = 60,
     masses: Sequence[float] = range(20, 81),
@@ -84,8 +86,9 @@ def example(
     if (background, strength) not in _SIGNAL_YIELDS:
         raise InputError(f"there is no example {(background, strength)}. Choose from {list(_SIGNAL_YIELDS)}.")
     signal_yield = _SIGNAL_YIELDS[background, strength] if signal_yield is None else signal_yield
+    scale = _SCALES[background] if scale is None else scale
     true_strength = float(strength == "discovery") if true_strength is None else true_strength
-    _require(1e-6, 1e6, tau=tau, width=width)
+    _require(1e-6, 1e6, tau=tau, scale=scale, width=width)
     _require(1e-6, 1e9, background_yield=background_yield, signal_yield=signal_yield)
     _require(0, 1e6, true_strength=true_strength)
     _require(0, 2**32 - 1, seed=seed)
@@ -97,7 +100,7 @@ def example(
     edges = np.linspace(*MASS_RANGE, bins + 1)
 
     def rayleigh(factor: float, shift: float = 0) -> list[float]:
-        survival = np.exp(-0.5 * (edges / (RAYLEIGH_SCALE * (1 + shift))) ** 2)
+        survival = np.exp(-0.5 * (edges / (scale * (1 + shift))) ** 2)
         return _rounded(-factor * background_yield * np.diff(survival))
 
     def peak(mass: float) -> list[float]:
@@ -118,8 +121,8 @@ def example(
         channels = []
         for name, factor in (("signal_region", 1), ("control_region", tau)):
             shapes = {"lo_data": rayleigh(factor, -_SCALE_STEP), "hi_data": rayleigh(factor, _SCALE_STEP)}
-            scale = {"name": "rayleigh_scale", "type": "histosys", "data": shapes}
-            channels.append(_channel(name, rayleigh(factor), scale))
+            stretch = {"name": "rayleigh_scale", "type": "histosys", "data": shapes}
+            channels.append(_channel(name, rayleigh(factor), stretch))
     workspace = {
         "channels": channels,
         "observations": [
