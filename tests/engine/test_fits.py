@@ -112,10 +112,10 @@ def test_a_parameter_that_others_push_through_its_bound_does_not_stall_the_desce
 class Stumbling(Likelihood):
     """Its first descents take a single step, and so fail."""
 
-    def descend(self, data, rows, starts, tolerance, patience):
+    def descend(self, data, rows, starts, tolerance, patience, rivals=None):
         self.descents += 1
         return super().descend(
-            data, rows, starts, tolerance, 1 if self.descents <= self.stumbles else patience
+            data, rows, starts, tolerance, 1 if self.descents <= self.stumbles else patience, rivals
         )
 
     def minuit(self, *arguments):

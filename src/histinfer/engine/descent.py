@@ -20,6 +20,7 @@ from histinfer.engine.step import Settings, Weights, new_weights, propose
 NLL, DISTANCE, SLOPE, STEPS = range(4)  # the columns of an outcome; SLOPE is ∂nll/∂μ
 _FIRST_COUNT = 0.01  # of the barrier
 _FIRST_DAMPING = 0.3
+_LEEWAY = 30.0  # how far the estimated distance may understate what a fit still gains
 
 
 class Track(NamedTuple):
@@ -30,14 +31,19 @@ class Track(NamedTuple):
     dual: LaneArray  # (bins) z at the end of the step
     outcome: LaneArray  # (4)
     job: LaneArray  # (1) the row that each lane works on, or −1
+    rival: LaneArray  # (1)
 
 
 class Batch(NamedTuple):
-    """Fit i is that of `data[rows[i]]`. It starts from `theta[i]`, and ends there and in `outcomes[i]`."""
+    """Fit i is that of `data[rows[i]]`. It starts from `theta[i]`, and ends there and in `outcomes[i]`.
+
+    A restart only has to beat the nll `rivals[i]`, and gives up early when it is far from doing so.
+    """
 
     data: Floats
     rows: Indices
     theta: Floats
+    rivals: Floats
     outcomes: Floats
 
 
@@ -55,6 +61,7 @@ def _exchange(w: Point, t: Track, settings: Settings, batch: Batch, done: Mask, 
             job = min(begun, size - 1)  # a lane without work repeats the last fit, unseen
             load_lane(w.theta, lane, batch.theta, job)
             load_lane(w.data, lane, batch.data, batch.rows[job])
+            t.rival[0, lane] = batch.rivals[job]
             begun += 1
     for j in range(len(settings.free)):  # a start is a step from the safe point, so backing away mends it
         start, safe = w.theta[j], splat(settings.safe[j]) if settings.free[j] else w.theta[j]
@@ -96,7 +103,14 @@ def descend(m: Arrays, buffer: Floats, settings: Settings, batch: Batch) -> None
     """Run every fit of the batch."""
     w, s, v = new_point(m, buffer), new_system(m, buffer), new_weights(m, buffer)
     n, tolerance = len(m.columns), settings.tolerance
-    t = Track(take(buffer, n), take(buffer, n), take(buffer, m.n_bins), take(buffer, 4), take(buffer, 1))
+    t = Track(
+        take(buffer, n),
+        take(buffer, n),
+        take(buffer, m.n_bins),
+        take(buffer, 4),
+        take(buffer, 1),
+        take(buffer, 1),
+    )
     t.job[0] = -1.0
     poi_column = 0
     while m.columns[poi_column].parameter != settings.poi:
@@ -139,5 +153,6 @@ def descend(m: Arrays, buffer: Floats, settings: Settings, batch: Batch) -> None
         slope = w.gradient[settings.poi] + column_dot(m, w, m.columns[poi_column], s.force)  # after the step
         t.outcome[SLOPE] = where(taken, slope, t.outcome[SLOPE])
         stuck = ~taken & (length < 1e-7)
-        done = (converged | stuck | (steps >= settings.patience)) & (t.job[0] >= 0.0)
+        hopeless = taken & (_LEEWAY * remaining < best - t.rival[0])
+        done = (converged | hopeless | stuck | (steps >= settings.patience)) & (t.job[0] >= 0.0)
         _advance(m, w, s, v, t, settings, taken, length)

@@ -27,8 +27,8 @@ class Lever(NamedTuple):
     bin: int
     pulls: Indices
     data: Indices  # the pulls' auxiliary data
-    alpha: Floats  # (κ, pull, a) the optimum
-    log_factor: Floats  # (κ, pull, a) ln|F| there
+    alpha: Floats  # (pull × a, κ) the optimum
+    log_factor: Floats  # (pull × a, κ) ln|F| there
     log_nominal: float
     shares: tuple[float, ...]  # of the bin's rate, to start from; 0 stands for one standard deviation
 
@@ -91,25 +91,29 @@ def _optima(factor: Floats) -> tuple[Floats, Floats]:
     gain = np.where(factor > 0, _KAPPAS[:, None, None] * log_factor, -np.inf).astype(np.float32)
     constraint = 0.5 * np.subtract.outer(_GRID, _GRID).astype(np.float32) ** 2
     best = (constraint - gain[:, :, None, :]).argmin(axis=-1)
-    return _GRID[best], log_factor[np.arange(len(factor))[:, None], best]
+    best = best.transpose(1, 2, 0)
+    at_best = log_factor[np.arange(len(factor))[:, None, None], best].astype(np.float32)
+    return _GRID[best].reshape(-1, len(_KAPPAS)), at_best.reshape(-1, len(_KAPPAS))
 
 
 def lever_starts(
     lever: Lever, theta: Floats, nll: Floats, rates: Floats, data: Floats
 ) -> list[tuple[Indices, Floats]]:
     """Rows, and starts for them that give the lever a yield that matters in its bin."""
-    aux, pull = data[:, lever.data], np.arange(len(lever.pulls))
-    place = np.clip(np.rint((aux - _GRID[0]) / (_GRID[1] - _GRID[0])), 0, len(_GRID) - 1).astype(np.intp)
-    log_yield = lever.log_factor[:, pull, place].sum(axis=-1) + lever.log_nominal
+    aux = data[:, lever.data].T
+    place = np.clip((aux - _GRID[0]) / (_GRID[1] - _GRID[0]) + 0.5, 0, len(_GRID) - 1).astype(np.intp)
+    place += len(_GRID) * np.arange(len(aux))[:, None]
+    log_yield = lever.log_factor.take(place, axis=0).sum(axis=0) + lever.log_nominal
     rate = np.maximum(rates[:, lever.bin], 1e-3)
+    budget = 0.5 * ((theta[:, lever.pulls].T - aux) ** 2).sum(axis=0) + _DEAREST + 0.7 * nll
     starts = []
     for share in lever.shares:
-        target = share * rate if share else np.minimum(np.sqrt(rate), 0.5 * rate)
-        miss = np.abs(log_yield - np.log(target))
-        alpha = lever.alpha[miss.argmin(axis=0)[:, None], pull, place]
-        cost = 0.5 * ((alpha - aux) ** 2 - (theta[:, lever.pulls] - aux) ** 2).sum(axis=1)
-        rows = np.flatnonzero((cost < _DEAREST + 0.7 * nll) & (log_yield.max(axis=0) > np.log(target) - 1.5))
+        target = np.log(share * rate if share else np.minimum(np.sqrt(rate), 0.5 * rate))
+        kappa = np.abs(log_yield - target[:, None]).argmin(axis=1)
+        alpha = lever.alpha.take(place * len(_KAPPAS) + kappa)
+        reachable = log_yield[:, -1] > target - 1.5
+        rows = np.flatnonzero((0.5 * ((alpha - aux) ** 2).sum(axis=0) < budget) & reachable)
         start = theta[rows]
-        start[:, lever.pulls] = alpha[rows]
+        start[:, lever.pulls] = alpha.T[rows]
         starts.append((rows, start))
     return starts

@@ -186,8 +186,19 @@ class Likelihood:
         means[:, self.poissons["datum"]] = theta[:, self.poissons["parameter"]] * self.poissons["factor"]
         return means
 
-    def descend(self, data: Floats, rows: Indices, starts: Floats, tolerance: float, patience: int) -> Fits:
-        """From each start, go down to the nearest minimum for `data[rows[i]]`. Fixed parameters keep their start."""
+    def descend(
+        self,
+        data: Floats,
+        rows: Indices,
+        starts: Floats,
+        tolerance: float,
+        patience: int,
+        rivals: Floats | None = None,
+    ) -> Fits:
+        """From each start, go down to the nearest minimum for `data[rows[i]]`. Fixed parameters keep their start.
+
+        A fit that will clearly end above its nll in `rivals` may stop early, and is then not judged.
+        """
         init, lower, upper, free = self.box
         theta = np.clip(starts, np.where(free, lower, -np.inf), np.where(free, upper, np.inf), order="C")
         outcomes = np.empty((len(theta), 4))
@@ -195,11 +206,12 @@ class Likelihood:
             settings = Settings(
                 lower, upper, free, np.clip(init, lower, upper), self.poi, tolerance, patience
             )
-            batch = descent.Batch(_rows(data), rows.astype(np.intp), theta, outcomes)
+            ceilings = np.full(len(theta), np.inf) if rivals is None else rivals
+            batch = descent.Batch(_rows(data), rows.astype(np.intp), theta, ceilings, outcomes)
             descent.descend(self.arrays, new_buffer(self.arrays), settings, batch)
         nll, distance, slope = (outcomes[:, k] for k in (descent.NLL, descent.DISTANCE, descent.SLOPE))
         failed = _failed(distance, tolerance)
-        if len(near := np.flatnonzero(failed & (distance < 0.5))):
+        if rivals is None and len(near := np.flatnonzero(failed & (distance < 0.5))):
             failed[near] = distance[near] > self._graininess(theta[near], data[rows[near]])
         return Fits(theta, nll, slope, failed)
 

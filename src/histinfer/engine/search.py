@@ -30,27 +30,28 @@ def scatter(likelihood: Likelihood, count: int) -> Floats:
 
 
 def _retry(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
-    """The ladder: go on with more patience, start from nearby, start afresh, and at last call Minuit."""
+    """The ladder: go on with more patience, start from nearby, start afresh, ask for less, and call Minuit."""
     init, free = likelihood.box.init, likelihood.box.free
-    for rung in range(5):
+
+    def onward(theta: Floats) -> Floats:
+        return theta[:, None]
+
+    def nearby(theta: Floats) -> Floats:
+        return theta[:, None] + 0.05 * scatter(likelihood, 4)
+
+    def afresh(theta: Floats) -> Floats:
+        spread = np.random.default_rng(1).standard_normal((16, len(init))) * np.linspace(0, 2, 16)[:, None]
+        return np.where(free, init + spread, theta[:, None])
+
+    for rung, slack in ((onward, 1), (nearby, 1), (afresh, 1), (onward, 1), (onward, 10), (nearby, 10)):
         rows = np.flatnonzero(fits.failed)
         if not len(rows):
             return
-        starts = fits.theta[rows]
-        if rung == 1:
-            rows, starts = (
-                np.repeat(rows, 4),
-                (starts[:, None] + 0.05 * scatter(likelihood, 4)).reshape(-1, len(init)),
-            )
-        elif rung == 2:
-            spread = np.where(free, np.random.default_rng(1).standard_normal((16, len(init))), 0)
-            afresh = np.where(free, init, starts)[:, None] + spread * np.linspace(0, 2, 16)[:, None]
-            rows, starts = np.repeat(rows, 16), afresh.reshape(-1, len(init))
-        elif rung == 4:
-            rows = rows[np.isfinite(fits.nll[rows])]
-            keep_lower(fits, rows, likelihood.minuit(data, rows, fits.theta[rows], tolerance))
-            return
-        keep_lower(fits, rows, likelihood.descend(data, rows, starts, tolerance, 10 * _PATIENCE))
+        starts = rung(fits.theta[rows])
+        rows, starts = np.repeat(rows, starts.shape[1]), starts.reshape(-1, len(init))
+        keep_lower(fits, rows, likelihood.descend(data, rows, starts, slack * tolerance, 10 * _PATIENCE))
+    rows = np.flatnonzero(fits.failed & np.isfinite(fits.nll))
+    keep_lower(fits, rows, likelihood.minuit(data, rows, fits.theta[rows], tolerance))
 
 
 def restart(
@@ -58,7 +59,7 @@ def restart(
 ) -> None:
     """Improve `fits[rows[i]]` from `starts[i]`, where that leads lower."""
     if len(rows):
-        trials = likelihood.descend(data, rows, starts, max(ROUGH, tolerance), _PATIENCE)
+        trials = likelihood.descend(data, rows, starts, max(ROUGH, tolerance), _PATIENCE, fits.nll[rows])
         won = trials.nll < fits.nll[rows] - tolerance
         finished = likelihood.descend(data, rows[won], trials.theta[won], tolerance, _PATIENCE)
         keep_lower(fits, rows[won], finished, tolerance)
@@ -79,16 +80,17 @@ def _flip_pulls(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: flo
     """Restart with one pull moved, where `probe` finds room for a lower minimum; again for the fits that gain."""
     pulls = likelihood.pulls
     active = np.arange(len(fits))
-    tried = np.tile(~likelihood.box.free[pulls], (len(fits), 1))
+    tried = np.zeros((len(fits), len(pulls)))  # the side, ±1, to which each pull was last sent
     for _ in range(_ROUNDS):
         drops, targets = likelihood.probe(fits.theta[active], data[active])
-        drops[tried[active]] = 0
+        sides = np.sign(targets - fits.theta[active[:, None], pulls])
+        drops[(sides == tried[active]) | ~likelihood.box.free[pulls]] = 0
         hopeful = np.flatnonzero(np.nanmax(drops, axis=1, initial=0) > _SMALLEST_DROP)
         best = np.argsort(-drops[hopeful], axis=1)[:, :_FLIPS]
         i, k = np.nonzero(drops[hopeful[:, None], best] > _SMALLEST_DROP)
         place, pull = hopeful[i], best[i, k]
         rows, before = active[place], fits.nll.copy()
-        tried[rows, pull] = True
+        tried[rows, pull] = sides[place, pull]
         starts = fits.theta[rows]
         starts[np.arange(len(rows)), pulls[pull]] = targets[place, pull]
         restart(likelihood, data, fits, rows, starts, tolerance)

@@ -119,9 +119,10 @@ def coverage_of(analysis: Analysis) -> CoverageResult:
         coverage_error=tuple(share.error for share in shares),
         cl=options.cl,
         of="interval" if options.interval else "limit",
-        **frequentist.made_by(analysis, choice)
-        | {
-            "statistic": None if bayes else options.statistic,
-            "rule": None if bayes or options.interval else rule,
-        },
+        **frequentist.made_by(
+            analysis,
+            choice,
+            statistic=None if bayes else options.statistic,
+            rule=None if bayes or options.interval else rule,
+        ),
     )

@@ -70,5 +70,5 @@ def significance_of_excess(analysis: Analysis) -> SignificanceResult:
         test_poi=mu,
         asymptotic_Z=finite(significance_of(formula.value)) if formula else None,
         distributions=frequentist.histograms(calculator, test),
-        **frequentist.made_by(analysis, choice) | {"rule": None},
+        **frequentist.made_by(analysis, choice, rule=None),
     )

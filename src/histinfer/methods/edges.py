@@ -14,7 +14,7 @@ from itertools import pairwise
 from histinfer.errors import InputError
 from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, Goal
 from histinfer.methods.distribution import Estimate
-from histinfer.methods.hypotest import HypoTest
+from histinfer.methods.hypotest import HypoTest, Question
 
 _STEEP = 1.2  # a bracket over which ln p changes by more than this is too wide to interpolate
 _SLOPE_ERROR = 0.2
@@ -58,6 +58,8 @@ class EdgeFinder:
 
     def add(self, mus: Sequence[float]) -> None:
         """Test these strengths too, and bring the others up to date."""
+        if self.calculator.question is Question.EXCLUSION:  # 0 is never excluded, even if all above it is
+            mus = [mu for mu in mus if mu > 0]
         self.tests = self.calculator.tests(sorted({*mus, *(test.mu for test in self.tests)}))
 
     def find(self, edges: Sequence[Edge]) -> list[Estimate]:
@@ -92,7 +94,7 @@ class EdgeFinder:
 
     def _leap(self, edge: Edge, mu: float, margin: Estimate, up: bool) -> list[float]:
         """The edge lies beyond all tested strengths: go on in growing steps."""
-        if mu > 1e9 * self.scale and up:
+        if up and mu > 1e4 * (self.scale + edge.guess):
             raise InputError(
                 f"No value of {self.calculator.analysis.model.poi!r} is excluded, up to {mu:.3g}. A free parameter "
                 "can mimic the signal, or its uncertainty reaches 0. Constrain that parameter, or hold it with --fix."
@@ -104,7 +106,7 @@ class EdgeFinder:
         factor = 1.15 ** (2 ** min(edge._leaps - 1, 4))
         if up:
             return [edge.around(max(mu * factor, 0.01 * self.scale))[1]]
-        return [edge.around(mu / factor)[0]]
+        return [edge.around(mu / factor)[0] or (mu / 4 if edge.upper else 0.0)]
 
     def _narrow(self, edge: Edge, near: float, inner: Estimate, far: float, outer: Estimate) -> list[float]:
         drop = inner - outer
@@ -119,11 +121,13 @@ class EdgeFinder:
                 return []
             # The secant is good to about width²/μ on a smooth curve. Halving copes with a jump.
             reach = min(0.15 * width, max(0.2 * width**2 / size * max(1, drop.value), 4e-6 * size))
-            slow, edge._width = width > 0.4 * edge._width, width
+            slow, edge._width = bool(width > 0.4 * edge._width), width
             return [x for x in (mu - reach, mu + reach, *[(low + high) / 2] * slow) if low < x < high]
         if new := [x for x in edge.around(max(mu, 1e-3 * self.scale)) if low < x < high]:
             return new
-        if drop.value - 2 * drop.error > _STEEP and width > 0.7 * edge.precision * size:
+        # Interpolating ln p errs by about drop²/40, which must stay well below its sampling error.
+        steep = min(_STEEP, math.sqrt(10 * margin.error))
+        if drop.value - 2 * drop.error > steep and width > 0.7 * edge.precision * size:
             return [(low + high) / 2]
         self._goals += [
             Goal(margin, edge.precision * size * drop.value / width, edge.effort),

@@ -143,7 +143,15 @@ class PyhfLikelihood(Likelihood):
     def _callables(self, data: Floats) -> tuple[Callable[[Floats], float], None]:
         return (lambda theta: self._nll(theta, data, self._rates(theta))), None
 
-    def descend(self, data: Floats, rows: Indices, starts: Floats, tolerance: float, patience: int) -> Fits:
+    def descend(
+        self,
+        data: Floats,
+        rows: Indices,
+        starts: Floats,
+        tolerance: float,
+        patience: int,
+        rivals: Floats | None = None,
+    ) -> Fits:
         _, lower, upper, free = self.box
         margin = _OFF_BOUND * np.minimum(upper - lower, 1)
         return self.minuit(

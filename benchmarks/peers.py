@@ -1,0 +1,227 @@
+"""histinfer beside NextStat and pyhf, in one run, on the workspaces that it is given.
+
+    python benchmarks/peers.py toys specs/rayleigh.json …
+
+Each measurement runs in a process of its own, warm and on one core unless it says otherwise. Times of the
+peers that would be long are taken on a short run. Needs `pip install nextstat`; pyhf uses JAX if it is there.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+SECONDS = 2.0  # that a rate is measured for, at least
+BARE_KERNEL = "import numba\n@numba.njit(cache=True)\ndef double(x):\n    return 2 * x\ndouble(1.0)\n"
+
+
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def warm_time(call):
+    """The median of a few calls after the first; or the first alone, if it is slow."""
+    first = timed(call)
+    return (
+        first if first > SECONDS else statistics.median(timed(call) for _ in range(3 if first > 0.2 else 11))
+    )
+
+
+def rate(run, smallest):
+    """Toys per second, where run(n) makes n toys under each of two hypotheses."""
+    count = smallest
+    while (seconds := timed(lambda: run(count))) < SECONDS:  # noqa: B023
+        count = max(2 * count, int(1.2 * count * min(SECONDS / seconds, 100)))
+    return 2 * count / seconds
+
+
+def histinfer_calls(path, threads=1):
+    import histinfer
+
+    model = histinfer.load(path)
+    formulae = {"method": "asymptotic", "threads": threads}
+    return {
+        "load": lambda: histinfer.load(path),
+        "fit": lambda: histinfer.fit(model, threads=threads),
+        "cls": lambda: histinfer.cls(model, **formulae),
+        "limit": lambda: histinfer.limit(model, **formulae),
+        "toys": lambda n: histinfer.cls(model, method="frequentist", toys=n, threads=threads),
+        "toy limit": lambda: histinfer.limit(model, method="frequentist", threads=threads),
+    }
+
+
+def nextstat_calls(path):
+    import nextstat
+
+    nextstat.set_threads(1)
+    model = nextstat.from_pyhf(Path(path).read_text())
+    return {
+        "load": lambda: nextstat.from_pyhf(Path(path).read_text()),
+        "fit": lambda: nextstat.fit(model),
+        "cls": lambda: nextstat.hypotest(1.0, model),
+        "limit": lambda: nextstat.upper_limit(model, method="root"),
+        "toys": lambda n: nextstat.hypotest_toys(1.0, model, n_toys=n),
+    }
+
+
+def pyhf_calls(path):
+    import pyhf
+
+    pyhf.set_backend("jax" if importlib.util.find_spec("jax") else "numpy")
+    workspace = pyhf.Workspace(json.loads(Path(path).read_text()))
+    model = workspace.model()
+    data = workspace.data(model)
+    return {
+        "load": lambda: pyhf.Workspace(json.loads(Path(path).read_text())).model(),
+        "fit": lambda: pyhf.infer.mle.fit(data, model),
+        "cls": lambda: pyhf.infer.hypotest(1.0, data, model, return_expected_set=True),
+        "toys": lambda n: pyhf.infer.calculators.ToyCalculator(
+            data, model, ntoys=n, track_progress=False
+        ).distributions(1.0),
+    }
+
+
+PROGRAMS = {"histinfer": histinfer_calls, "NextStat": nextstat_calls, "pyhf": pyhf_calls}
+
+
+def _measure(program, path, tasks, cores):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    calls = PROGRAMS[program](path, *([cores] if cores > 1 else []))
+    found = {}
+    for task in tasks:
+        if task == "toys":
+            if program != "NextStat":
+                calls[task](2)  # compiles
+            found[task] = rate(calls[task], 1 if program == "NextStat" else 2)
+        elif task == "million":
+            found[task] = timed(lambda: calls["toys"](500_000))
+        elif task in calls:
+            found[task] = warm_time(calls[task])
+    return found | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+
+
+def measure(program, path, *tasks, cores=1):
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(_measure, program, path, tasks, cores).result()
+
+
+def row(*cells):
+    print(
+        "| "
+        + " | ".join(
+            f"{c:,.0f}" if isinstance(c, float) and c >= 100 else f"{c:.3g}" if isinstance(c, float) else c
+            for c in cells
+        )
+        + " |",
+        flush=True,
+    )
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def toys(paths, peers):
+    """Toys per second, each with both fits of q̃, half under each hypothesis."""
+    header(
+        "model",
+        "histinfer",
+        *peers,
+        "× fastest peer",
+        "two threads ÷ one",
+        "MB",
+        *(f"{peer} MB" for peer in peers),
+    )
+    ratios = []
+    for path in paths:
+        ours, theirs = measure("histinfer", path, "toys"), [measure(peer, path, "toys") for peer in peers]
+        both = measure("histinfer", path, "toys", cores=2)
+        ratios.append(ours["toys"] / max(peer["toys"] for peer in theirs))
+        rates, memory = ([peer[key] for peer in theirs] for key in ("toys", "MB"))
+        row(
+            Path(path).stem,
+            ours["toys"],
+            *rates,
+            ratios[-1],
+            both["toys"] / ours["toys"],
+            ours["MB"],
+            *memory,
+        )
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):,.0f}")
+
+
+def formulae(paths, peers):
+    """Milliseconds in a warm process, and in brackets how many times faster that is than the fastest peer."""
+    tasks = ("load", "fit", "cls", "limit")
+    header("model", *tasks)
+    for path in paths:
+        ours, theirs = measure("histinfer", path, *tasks), [measure(peer, path, *tasks) for peer in peers]
+        fastest = {task: min(peer[task] for peer in theirs if task in peer) for task in tasks}
+        row(
+            Path(path).stem,
+            *(f"{1000 * ours[task]:.3g} ({fastest[task] / ours[task]:.3g}×)" for task in tasks),
+        )
+
+
+def toy_limit(paths, peers):
+    """A frequentist limit to 1% with its band, on two cores, and the toys that NextStat makes meanwhile."""
+    header("model", "seconds", "NextStat's toys in that time", "MB")
+    for path in paths:
+        ours = measure("histinfer", path, "toy limit", cores=2)
+        row(
+            Path(path).stem,
+            ours["toy limit"],
+            ours["toy limit"] * measure("NextStat", path, "toys")["toys"],
+            ours["MB"],
+        )
+
+
+def million(paths, peers):
+    """A million toys on two cores."""
+    header("model", "seconds", "MB")
+    for path in paths:
+        row(Path(path).stem, *measure("histinfer", path, "million", cores=2).values())
+
+
+def command(paths, peers):
+    """Seconds for the whole process `cls`, by the formulae, beside a script that only calls a cached kernel."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    programs = Path(sys.executable).parent
+
+    def process(*words):
+        return warm_time(lambda: subprocess.run(words, check=True, capture_output=True, env=environment))
+
+    header("model", "histinfer", "bare kernel", "÷ bare", "pyhf", "÷ pyhf")
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "bare.py")).write_text(BARE_KERNEL)
+        for path in paths:
+            ours = process(programs / "histinfer", "cls", path, "--method", "asymptotic")
+            bare, theirs = process(sys.executable, script), process(programs / "pyhf", "cls", path)
+            row(Path(path).stem, ours, bare, ours / bare, theirs, ours / theirs)
+
+
+if __name__ == "__main__":
+    tables = {
+        table.__name__.replace("_", "-"): table for table in (toys, formulae, toy_limit, million, command)
+    }
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("workspaces", nargs="+")
+    parser.add_argument("--without-pyhf", action="store_true", help="pyhf takes minutes on large models")
+    given = parser.parse_args()
+    print(tables[given.table].__doc__, end="\n\n")
+    tables[given.table](given.workspaces, ["NextStat"] if given.without_pyhf else ["NextStat", "pyhf"])

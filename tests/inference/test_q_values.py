@@ -1,0 +1,56 @@
+"""Toys reach the lowest minimum, on made-up models with several and on published ones."""
+
+import numpy as np
+import pytest
+from counting import SHARED, counting, histosys, needs_published, normsys
+from scipy.special import gammaln, xlogy
+
+import histinfer
+from histinfer.methods.fitter import ToyFitter
+
+
+def test_a_one_sided_systematic_has_two_minima_and_toys_find_the_lower():
+    model = histinfer.load(counting([30, 20], [25, 20], histosys([31, 21], [34, 17]), s=[3, 6]))
+    rng, likelihood = np.random.default_rng(1), model.likelihood
+    data = np.column_stack([rng.poisson([38, 20], (300, 2)), rng.normal(size=300)])
+    alpha = np.linspace(-6, 6, 6001)
+    theta = np.zeros((len(alpha), 2))
+    theta[:, model.parameters["shape"].start] = alpha
+
+    def on_grid(mu):
+        return np.array([likelihood.nll(likelihood.at(theta, mu), row).min() for row in data])
+
+    assert histinfer.q_values(model, data, 1, "tev") == pytest.approx(2 * (on_grid(1) - on_grid(0)), abs=0.04)
+
+
+def test_q_values_are_the_observed_statistic():
+    model = histinfer.load(counting([30, 14], [25, 20], normsys(1.2, 0.9), s=[3, 6]))
+    for statistic in ("lhc", "lep", "tev"):
+        observed = histinfer.cls(model, statistic=statistic, method="asymptotic", test_poi=0.8).q_obs
+        assert histinfer.q_values(model, [model.data], 0.8, statistic) == pytest.approx([observed], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("datasets", "words"), [([[1, 2]], "auxiliary"), ([[1, -2, 0]], "negative"), ([[1, np.nan, 0]], "number")]
+)
+def test_unusable_datasets_are_refused(datasets, words):
+    with pytest.raises(histinfer.InputError, match=words):
+        histinfer.q_values(counting([3, 1], [2, 2], normsys(1.2, 0.9)), datasets, 1)
+
+
+@needs_published
+@pytest.mark.parametrize("name", ["sbottomA", "stau", "tHu", "offshell", "sleptons"])
+def test_hard_toys_reach_the_best_known_minima_or_lower_ones(name):
+    model, known = (
+        histinfer.load(SHARED / "data" / f"{name}.json"),
+        np.load(SHARED / "data" / "hard" / f"{name}.npz"),
+    )
+    data, likelihood = known["datasets"], model.likelihood.floored(0)
+    q = histinfer.q_values(model, data, 1)
+    counts = data[:, likelihood.counted]
+    constant = (counts - xlogy(counts, counts) + gammaln(counts + 1)).sum(axis=1)
+    constant += 0.5 * np.log(2 * np.pi / likelihood.normals["weight"]).sum()
+    fits = ToyFitter(likelihood, data)
+    free = fits.best(1.0, np.arange(len(data))).nll + constant - known["nll_free"]
+    lower = np.maximum(free, fits.at(1.0).nll + constant - known["nll_fixed"]) < 0.005
+    assert np.mean((np.abs(q - known["q"]) < 0.05) | lower) >= (0.9 if name == "sleptons" else 0.97)

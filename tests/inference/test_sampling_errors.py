@@ -1,0 +1,53 @@
+"""Reported errors are the spread over seeds, and the mean is the exact value."""
+
+import numpy as np
+import pytest
+from counting import counting, normsys, on_off
+
+import histinfer
+from histinfer.methods.calculator import EnsembleCalculator
+
+SEEDS = 60
+CASES = {
+    "limit": (histinfer.limit, "limit_obs", "limit_error", on_off(7, 12, 2), {"method": "frequentist"}),
+    "hybrid limit": (
+        histinfer.limit, "limit_obs", "limit_error", counting(6, 5, normsys(1.3, 0.8)), {"method": "hybrid", "statistic": "lep"},
+    ),
+    "CLs": (histinfer.cls, "CLs_obs", "CLs_error", on_off(7, 12, 2, s=6), {"method": "hybrid", "statistic": "tev"}),
+    "p0 at 5 sigma": (histinfer.significance, "p0", "p0_error", on_off(32, 20, 3), {"method": "frequentist"}),
+    "hybrid p0 at 5 sigma": (histinfer.significance, "p0", "p0_error", on_off(32, 20, 3, control=True), {"method": "hybrid"}),
+    "interval": (histinfer.interval, "upper", "upper_error", counting(130, 100), {"method": "frequentist"}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_errors_are_honest(case, monkeypatch):
+    verb, key, error_key, source, options = CASES[case]
+    model = histinfer.load(source)
+    exact = verb(model, no_band=True, **options)
+    assert getattr(exact, error_key) == 0
+    monkeypatch.setattr(EnsembleCalculator, "_summed", lambda *_: None)
+    results = [verb(model, no_band=True, seed=seed, threads=1, **options) for seed in range(SEEDS)]
+    values, errors = (np.array([getattr(result, name) for result in results]) for name in (key, error_key))
+    assert 0.8 < values.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 1.25
+    assert abs(values.mean() - getattr(exact, key)) < 4 * values.std() / np.sqrt(SEEDS)
+    assert errors.max() < (0.011 if verb in (histinfer.limit, histinfer.interval) else 0.051) * values.max()
+
+
+def test_a_toy_band_agrees_with_the_exact_one(monkeypatch):
+    model = on_off(60, 110, 2)
+    exact = histinfer.limit(model, method="hybrid")
+    monkeypatch.setattr(EnsembleCalculator, "_summed", lambda *_: None)
+    toys = histinfer.limit(model, method="hybrid")
+    assert exact.toys == 0 < toys.toys
+    assert toys.limit_exp == pytest.approx(exact.limit_exp, rel=0.09)
+    assert max(np.divide(toys.limit_exp_error, toys.limit_exp)) < 0.031
+
+
+def test_the_result_depends_on_the_seed_and_not_on_the_threads():
+    model = counting([9, 4], [7, 5], normsys(1.3, 0.8), s=[2, 3])
+    one, two, other = (
+        histinfer.limit(model, method="frequentist", threads=t, seed=s) for t, s in ((1, 3), (2, 3), (2, 4))
+    )
+    assert one.to_dict() == two.to_dict()
+    assert one.limit_obs != other.limit_obs
