@@ -131,8 +131,11 @@ def test_latex_compiles(tmp_path):
     for kind in KINDS:
         result_of(kind).save(tmp_path / f"{kind}.tex")
     body = "".join(rf"\input{{{kind}}}\clearpage" for kind in KINDS)
-    (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{graphicx}}\begin{{document}}{body}\end{{document}}"
+    )
     done = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == 0, done.stdout[-2000:]
+    assert b"Overfull" not in done.stdout

@@ -4,7 +4,7 @@ import numpy as np
 import pyhf
 import pytest
 from engine.references import slsqp, toys
-from generated import CODES, TRAITS, pyhf_model, random_workspace
+from generated import CODES, TRAITS, modifier, pyhf_model, random_workspace, sample, workspace_of
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +14,7 @@ from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.fitter import TOY_TOLERANCE, Profile, ToyFitter
 from histinfer.model.from_pyhf import from_pyhf
 
-CLIPPINGS = [{}, {}, {"clip_sample_data": 0.0}, {"clip_bin_data": 0.0}]
+CLIPPINGS = [{}, {}, {"clip_sample_data": 0.0}, {"clip_bin_data": 0.0}, {"clip_bin_data": 1e-4}]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=25)
 
 
@@ -107,6 +107,21 @@ def test_a_parameter_that_others_push_through_its_bound_does_not_stall_the_desce
     likelihood = model.likelihood
     data = toys(likelihood, Profile(likelihood, model.data).theta(1), 64)
     assert not search.nearest(likelihood, data, likelihood.box.init, TOY_TOLERANCE).failed.any()
+
+
+@pytest.mark.parametrize("floor", [0.0, 1e-6, 0.01])
+@pytest.mark.parametrize(("count", "on_floor"), [(20, True), (50, False)])
+def test_an_empty_bin_comes_to_rest_on_its_floor_or_beyond_it(floor, count, on_floor):
+    """ν = max(1 − 2α, floor) in the empty bin. With more events, the other bin's 20 + 5α draws α past the kink."""
+    shape = modifier("histosys", "a", {"hi_data": [-1.0, 25.0], "lo_data": [3.0, 15.0]})
+    samples = [sample("s", [0, 1], modifier("normfactor", "mu")), sample("b", [1, 20], shape)]
+    model = from_pyhf(*pyhf_model(workspace_of({"c": (samples, [0, count])}), clip_bin_data=floor))
+    held = model.likelihood.conditional()
+    fit = search.nearest(held, model.data[None], np.zeros(2), 1e-10)
+    # Beyond the kink, α + 5 − 5n/(20 + 5α) = 0.
+    expected = (1 - floor) / 2 if on_floor else np.roots([1, 9, 20 - count]).max()
+    assert not fit.failed[0]
+    assert fit.theta[0, 0] == pytest.approx(expected, abs=1e-4)
 
 
 class Stumbling(Likelihood):

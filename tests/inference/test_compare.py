@@ -52,12 +52,12 @@ def test_at_zero_events_only_the_formulae_stray():
     assert len(pairs) == 4
     assert all("asymptotic lhc" in pair for pair in pairs)
     assert _reasons(result, "asymptotic lhc") == ("few events", "q̃ off its formula")
-    assert "limits differ" in result.verdict
+    assert "4 of 10 pairs differ" in result.verdict
 
 
 def test_with_many_events_the_limits_agree():
     result = histinfer.compare(_counting(2000, 1e6, 1e6 + 500), no_band=True, toys=4000)
-    assert "The 5 limits agree" in result.verdict
+    assert "agree within their errors. The 4 significances" in result.verdict
     assert "few events" not in result.findings
 
 

@@ -174,6 +174,12 @@ def test_a_custom_model_runs_under_the_verbs(verb, key, options):
     assert getattr(ours, key) == pytest.approx(getattr(expected, key), rel=1e-3)
 
 
+@pytest.mark.parametrize("method", ["hybrid", "bayes"])
+def test_methods_that_need_the_kernels_refuse_a_custom_model(method):
+    with pytest.raises(InputError, match="custom modifiers"):
+        histinfer.limit(custom_pair()[0], method=method)
+
+
 def test_a_custom_model_gives_the_statistic_of_each_toy():
     pair, twin = custom_pair()
     datasets = np.array([[95, 15, 25, 0], [70, 5, 20, 1], [80, 30, 25, -0.5], [90, 0, 0, 0.2]])

@@ -6,8 +6,8 @@ import pytest
 from generated import CODES, TRAITS, modifier, pyhf_model, random_workspace, sample, workspace_of
 
 import histinfer
-from histinfer.engine.likelihood import Likelihood
 from histinfer.model.from_pyhf import from_pyhf
+from histinfer.model.pyhf_likelihood import PyhfLikelihood
 
 
 def points(model, count, reach):
@@ -20,7 +20,7 @@ def points(model, count, reach):
 
 
 def assert_same_likelihood(model, pdf, data, reach=2.5):
-    assert type(model.likelihood) is Likelihood
+    assert not isinstance(model.likelihood, PyhfLikelihood)
     theta = points(model, 11, reach)
     rates = np.array([pdf.expected_actualdata(point) for point in theta])
     np.testing.assert_allclose(model.likelihood.rates(theta), rates, rtol=1e-9, atol=1e-13 * rates.max())

@@ -27,6 +27,13 @@ def tensor(value: Any) -> Any:
     return pyhf.tensorlib.astensor(value)
 
 
+def outcome(success: bool, message: str, **fields: Any) -> Any:
+    """SciPy's record of a fit, which pyhf returns and raises."""
+    result: Any = OptimizeResult()
+    result.update(fields, success=success, message=message)
+    return result
+
+
 def edits_of(init_pars: Any, par_bounds: Any, fixed_params: Any) -> Edits:
     """pyhf takes an empty list for none."""
     return Edits(*(None if e is None or not len(e) else e for e in (init_pars, par_bounds, fixed_params)))
@@ -102,7 +109,7 @@ def _report(analysis: Analysis) -> None:
     """pyhf's shapes have no room for failures and notes."""
     if analysis.failed_fits > analysis.tally.failed_fits:
         message = "A fit to the observed or the Asimov data did not converge."
-        raise pyhf.exceptions.FailedMinimization(OptimizeResult({"success": False, "message": message}))
+        raise pyhf.exceptions.FailedMinimization(outcome(False, message))
     failures = [f"The fits of {analysis.failed_fits} toys did not converge."] * bool(analysis.failed_fits)
     for note in analysis.tally.notes + failures:
         warnings.warn(note, stacklevel=2)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import pyhf
-from scipy.optimize import OptimizeResult
 
-from histinfer.compat.arguments import tensor
+from histinfer.compat.arguments import outcome, tensor
 from histinfer.engine.arrays import Floats
 from histinfer.engine.likelihood import Box, Fits
 from histinfer.errors import InputError
@@ -124,10 +123,8 @@ def _result(model: Model, fit: Fits, with_errors: bool) -> Any:
     success = bool(np.isfinite(value) and not fit.failed[0])
     failure = "The fit did not converge." if np.isfinite(value) else "The likelihood of these data is 0."
     errors, correlations = _errors(model, theta) if with_errors and success else (None, None)
-    found = {"x": tensor(theta), "fun": tensor(value), "unc": errors, "corr": correlations}
-    return OptimizeResult(
-        found | {"success": success, "message": "The fit converged." if success else failure}
-    )
+    message = "The fit converged." if success else failure
+    return outcome(success, message, x=tensor(theta), fun=tensor(value), unc=errors, corr=correlations)
 
 
 def _errors(model: Model, theta: Floats) -> tuple[Any, Any]:

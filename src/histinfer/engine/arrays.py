@@ -35,7 +35,7 @@ GROUP = _record("term linear term_stop cell cell_stop")
 # The slots of the group's terms in this bin start at term_slots[slot].
 CELL = _record("bin histosys histosys_stop gamma gamma_stop slot", "nominal")
 # A normsys is 1 + Σ cₖ αᵏ inside ±1 (code4), and exponential outside.
-TERM = _record("parameter", "c1 c2 c3 c4 c5 c6 log_hi log_lo")
+TERM = _record("parameter", "c1 c2 c3 c4 c5 c6 log_hi log_lo hi lo")
 # odd is S and even is A; partner is the term of the same parameter and sample, or one past the last term.
 HISTOSYS = _record("parameter slot partner", "odd even")
 GAMMA = _record("parameter slot")

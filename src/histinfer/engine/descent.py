@@ -15,7 +15,7 @@ from histinfer.engine.objective import column_dot, nll
 from histinfer.engine.rates import TINY
 from histinfer.engine.scratch import Point, load_lane, new_point, save_lane, take
 from histinfer.engine.solve import System, new_system
-from histinfer.engine.step import Settings, Weights, new_weights, propose
+from histinfer.engine.step import Settings, Weights, clearance, new_weights, propose
 
 NLL, DISTANCE, SLOPE, STEPS = range(4)  # the columns of an outcome; SLOPE is ∂nll/∂μ
 _FIRST_COUNT = 0.01  # of the barrier
@@ -76,8 +76,9 @@ def _barrier(m: Arrays, w: Point, count: Lanes) -> tuple[Lanes, Lanes]:
     for b in range(m.n_bins):
         empty = w.data[b] == 0.0
         if m.guarded[b] and lane_bits(empty):
-            total -= where(empty, log(w.rate[b]), 0.0)
-            gap += where(empty & (w.rate[b] > 1e10 * TINY), count * min(1.0, 30.0 * count / w.rate[b]), 0.0)
+            rate = clearance(m, w, b)
+            total -= where(empty, log(rate), 0.0)
+            gap += where(empty & (rate > 1e10 * TINY), count * min(1.0, 30.0 * count / rate), 0.0)
     return total, gap
 
 

@@ -136,14 +136,24 @@ class Likelihood:
         return len(m.histosys) + len(m.term_slots) + m.n_slots * (1 + len(m.envelope) // 16) + 10 * m.n_data
 
     def fingerprint(self) -> list[bytes]:
-        """Bytes that differ between any two different likelihoods."""
-        parts = [np.asarray(part) for part in (*self.arrays, *self.box, self.poi)]
-        # The padding of a record holds chance bytes, so its fields go one by one.
-        return [
-            column.tobytes()
-            for p in parts
-            for column in ([p[name] for name in p.dtype.names] if p.dtype.names else [p])
-        ]
+        """Bytes that differ between any two different likelihoods.
+
+        Stored toys are found by them. So they hold nothing that depends on the processor or on the solver's
+        layout, and a change here needs a migration of the stores.
+        """
+        m = self.arrays
+        tables = (
+            (m.groups, "linear term_stop cell_stop"),
+            (m.cells, "bin nominal histosys_stop gamma_stop"),
+            (m.terms, "parameter hi lo"),
+            (m.histosys, "parameter odd even"),
+            (m.gammas, "parameter"),
+            (m.normals, "parameter datum weight"),
+            (m.poissons, "parameter datum factor"),
+        )
+        columns = [table[name] for table, names in tables for name in names.split()]
+        rules = [m.histosys_code, m.normsys_edge, m.cell_floor, m.rate_floor, self.poi]
+        return [np.asarray(part, "<f8").tobytes() for part in (*columns, rules, m.exposure, *self.box)]
 
     def pattern(self) -> tuple[Indices, Indices]:
         """The pairs of a bin and a parameter that can move it."""

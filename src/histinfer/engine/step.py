@@ -56,16 +56,25 @@ def new_weights(m: Arrays, buffer: Floats) -> Weights:
     return v
 
 
+@inlined
+def clearance(m: Arrays, w: Point, b: int) -> Lanes:
+    """ν; or for an empty bin its height above a positive floor, at which the barrier then stands."""
+    if m.rate_floor > 0:
+        return where(w.data[b] == 0.0, max(TINY, w.rate[b] - m.rate_floor), w.rate[b])
+    return w.rate[b]
+
+
 @helper
 def _weigh_bins(m: Arrays, w: Point, s: System, v: Weights, count: Lanes, first: Mask) -> None:
     """Set r = 1 − n/ν and W = z/ν, with z held near n/ν where there are events."""
     for b in range(m.n_bins):
-        empty, inverse = w.data[b] == 0.0, 1.0 / w.rate[b]
+        rate = clearance(m, w, b)
+        empty, inverse = w.data[b] == 0.0, 1.0 / rate
         ratio = (where(empty, count, w.data[b]) if m.guarded[b] else w.data[b]) * inverse
         dual = max(0.5 * ratio, v.dual[b])
         dual = where(first, 1.0, max(1e-9, where(empty, dual, min(2.0 * ratio, dual))))
         w.residual[b], w.multiplier[b] = m.exposure[b] - ratio, m.exposure[b] - dual
-        v.dual[b], v.weight[b], s.variance[b] = dual, dual * inverse, w.rate[b] / dual
+        v.dual[b], v.weight[b], s.variance[b] = dual, dual * inverse, rate / dual
 
 
 @helper
@@ -181,7 +190,7 @@ def _revise(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> N
                     s.softness[j] = 1.0 / s.stiffness[j]
                     w.gradient[j] = where(stopped, -_RIGID * share * s.step[j], w.gradient[j])
         for b in range(m.n_bins):
-            s.variance[b] = w.rate[b] / v.dual[b]
+            s.variance[b] = clearance(m, w, b) / v.dual[b]
         newton_step(m, w, s)
 
 

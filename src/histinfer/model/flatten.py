@@ -99,7 +99,7 @@ def _normsys_terms(terms: list[tuple[int, float, float]], edge: float) -> tuple[
     )
     at_probes = (1 + coefficients.T @ inside ** np.arange(1, 7)[:, None]) * np.exp(exponent)
     named = {f"c{k + 1}": row for k, row in enumerate(coefficients)}
-    return _table(arrays.TERM, parameter=parameter, log_hi=log_hi, log_lo=log_lo, **named), at_probes
+    return _table(arrays.TERM, parameter=parameter, log_hi=log_hi, log_lo=log_lo, hi=hi, lo=lo, **named), at_probes
 
 
 def constraints(sets: dict[str, ParameterSet], n_bins: int) -> tuple[Table, Table]:
@@ -172,7 +172,7 @@ def flatten(channels: list[Channel], sets: dict[str, ParameterSet], interpolatio
     pulls = pulls_of(sets)
     signed = np.array([lower < 0 for p in sets.values() for lower, _ in p.bounds])
     signed[pulls] = False
-    guarded = np.zeros(n_bins, bool)
+    guarded = np.full(n_bins, (interpolation.clip_bin_data or 0) > 0)
     guarded[bins[np.concatenate([np.flatnonzero(nominal < 0), histosys_cell, owner[signed[moved]]])]] = True
     guarded[bins[term_cell[(probe_factors.min(axis=1, initial=1) < 0)[term]]]] = True
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyhf
 
 from histinfer.engine.arrays import Floats
+from histinfer.engine.clipped import ClippedLikelihood
 from histinfer.engine.likelihood import Likelihood
 from histinfer.errors import InputError
 from histinfer.model.flatten import Interpolation, constraints, flatten, pulls_of
@@ -187,7 +188,8 @@ def _convert(pdf: Any, sets: dict[str, ParameterSet]) -> Model:
             channels = _channels(pdf)
             for name, p in _staterrors(channels).items():
                 sets[name].offsets = p.offsets
-            likelihood = Likelihood(flatten(channels, sets, _interpolation(pdf)), box, 0)
+            kind = Likelihood if pdf.main_model.clip_bin_data is None else ClippedLikelihood
+            likelihood = kind(flatten(channels, sets, _interpolation(pdf)), box, 0)
         except (ValueError, KeyError, msgspec.ValidationError):
             likelihood = None
         if likelihood is None or not _agree(likelihood.rates(theta)[0], rates):
