@@ -66,3 +66,23 @@ def on_off(n_on, n_off, tau, s=1.0, control=False):
     return workspace(
         {"SR": (n_on, [signal(s), sample("b", b, free)]), "CR": (n_off, [sample("b", n_off, free)])}
     )
+
+
+def every_modifier(counts=(11, 4)):
+    """A small analysis with each type of modifier. Stored fixtures belong to it, so it must never change."""
+    lumi = {"name": "lumi", "auxdata": [1.0], "sigmas": [0.02], "inits": [1.0], "bounds": [[0.8, 1.2]]}
+    shape = modifier("shapefactor", "fakes")
+    top = sample(
+        "top",
+        [6, 3],
+        normsys(1.15, 0.9),
+        histosys([6.5, 3.5], [5.6, 2.4]),
+        modifier("staterror", "mc", [0.5, 0.4]),
+    )
+    return workspace(
+        {
+            "SR": (counts, [signal([2, 3], modifier("lumi", "lumi")), top, sample("fakes", [2, 1], shape)]),
+            "CR": ([44, 19], [sample("fakes", [40, 20], shape), sample("other", [3, 2], shapesys([1, 0.5]))]),
+        },
+        [lumi],
+    )

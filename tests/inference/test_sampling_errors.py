@@ -8,16 +8,17 @@ import histinfer
 from histinfer.methods.calculator import EnsembleCalculator
 
 SEEDS = 60
+FREQUENTIST, HYBRID = {"method": "frequentist"}, {"method": "hybrid"}
+LIMIT, CLS = (histinfer.limit, "limit_obs", "limit_error"), (histinfer.cls, "CLs_obs", "CLs_error")
+P0 = (histinfer.significance, "p0", "p0_error")
 CASES = {
-    "limit": (histinfer.limit, "limit_obs", "limit_error", on_off(7, 12, 2), {"method": "frequentist"}),
-    "hybrid limit": (
-        histinfer.limit, "limit_obs", "limit_error", counting(6, 5, normsys(1.3, 0.8)), {"method": "hybrid", "statistic": "lep"},
-    ),
-    "CLs": (histinfer.cls, "CLs_obs", "CLs_error", on_off(7, 12, 2, s=6), {"method": "hybrid", "statistic": "tev"}),
-    "p0 at 5 sigma": (histinfer.significance, "p0", "p0_error", on_off(32, 20, 3), {"method": "frequentist"}),
-    "hybrid p0 at 5 sigma": (histinfer.significance, "p0", "p0_error", on_off(32, 20, 3, control=True), {"method": "hybrid"}),
-    "interval": (histinfer.interval, "upper", "upper_error", counting(130, 100), {"method": "frequentist"}),
-}  # fmt: skip
+    "limit": (*LIMIT, on_off(7, 12, 2), FREQUENTIST),
+    "hybrid limit": (*LIMIT, counting(6, 5, normsys(1.3, 0.8)), HYBRID | {"statistic": "lep"}),
+    "CLs": (*CLS, on_off(7, 12, 2, s=6), HYBRID | {"statistic": "tev"}),
+    "p0 at 5 sigma": (*P0, on_off(32, 20, 3), FREQUENTIST),
+    "hybrid p0 at 5 sigma": (*P0, on_off(32, 20, 3, control=True), HYBRID),
+    "interval": (histinfer.interval, "upper", "upper_error", counting(130, 100), FREQUENTIST),
+}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -10,8 +10,10 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from counting import every_modifier
 from toys.fakes import Forbidden, Gauss, Model, assert_same, draw, point, started
 
+import histinfer
 from histinfer.errors import HistinferError, InputError
 from histinfer.toys.runner import Runner
 from histinfer.version import __version__
@@ -159,6 +161,7 @@ def test_a_worker_without_histinfer_is_explained(client):
 
 def test_ctrl_c_keeps_finished_chunks_and_leaves_the_cluster_clean(client, tmp_path):
     script = f"""
+from counting import every_modifier
 from toys.fakes import Gauss, draw
 address = {client.scheduler.address!r}
 draw(range(36000), Gauss(pause=0.1), store={str(tmp_path)!r}, client=address, progress=print)
@@ -216,3 +219,28 @@ def test_the_queued_workers_of_a_cluster_manager_are_waited_for(impatient, caplo
         batch_system.callback(queue.cancel)
         assert_same(draw(client=manager.scheduler_address), draw())
     assert caplog.messages.count(f"Waiting for the workers of {manager.scheduler_address} to start.") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "frequentist"},
+        {"method": "hybrid", "statistic": "tev", "precision": 0.03},
+        {"method": "bayes", "precision": 0.03},
+    ],
+    ids=lambda options: options["method"],
+)
+def test_a_limit_is_the_same_on_one_thread_on_two_and_on_the_cluster(client, options):
+    model = histinfer.load(every_modifier())
+    one = histinfer.limit(model, threads=1, **options)
+    assert one.toys > 0
+    assert one == histinfer.limit(model, threads=2, **options)
+    assert one == histinfer.limit(model, client=client.scheduler.address, **options)
+
+
+def test_signal_points_are_the_same_on_the_cluster(client):
+    example = histinfer.example(masses=[30, 50, 70], bins=10)
+    options = {"patchset": example.patchset, "method": "frequentist", "toys": 500}
+    assert histinfer.cls(example.workspace, client=client, **options) == histinfer.cls(
+        example.workspace, **options
+    )

@@ -99,43 +99,57 @@ class Weighted:
 
     def __init__(self, x: Floats, log_weight: Floats, failed: Flags, ties: float, owner: Any = None) -> None:
         self.x, self.failed, self.ties, self.owner = x, failed, ties, owner
-        top = log_weight.max()
-        self.log_weight = log_weight - top - math.log(np.exp(log_weight - top).sum())
-        self.weight = np.exp(self.log_weight)
-        self._sorted: tuple[Floats, Floats] | None = None
+        self.weight = np.exp(log_weight - log_weight.max())
+        self._log_weight, self._log_total = log_weight, float(log_weight.max() + math.log(self.weight.sum()))
+        self.weight /= self.weight.sum()
+        # From the most extreme value down, with running sums of w and w², so that a tail is one search.
+        self._order = np.argsort(-x)
+        self._falling = -x[self._order]
+        ordered = self.weight[self._order]
+        self._tails, self._squares = np.cumsum(ordered), np.cumsum(ordered**2)
+        self._doubtful = np.flatnonzero(failed)
+        self._has_atom = bool(x.min() == 0)
 
-    def _reaching(self, x: float) -> Flags:
-        slack = self.ties + 1e-11 * min(abs(x), 1e300)
-        # A statistic that stops at 0 has an atom there, which does not tie with a value just above it.
-        return self.x >= (max(x - slack, 0.5 * x) if x > 1e-9 and not self.x.all() else x - slack)
+    def _count(self, x: float) -> int:
+        """The number of values that reach x."""
+        threshold = x - self.ties - 1e-11 * min(abs(x), 1e300)
+        if self._has_atom and x > 1e-9:  # the atom of a statistic that stops at 0 ties with nothing above it
+            threshold = max(threshold, 0.5 * x)
+        return int(self._falling.searchsorted(-threshold, side="right"))
 
     def log_tail(self, x: float) -> Estimate:
-        inside = self._reaching(x) & (self.log_weight > -math.inf)
-        if not inside.any():  # for toys, the most that they allow: one more like the most extreme one
-            lone = float(self.log_weight[self.x.argmax()])
-            return Estimate(-math.inf) if self.owner is None else Estimate(lone, {self.owner: 1.0})
-        top = self.log_weight[inside].max()
-        shares = np.exp(self.log_weight[inside] - top)
-        log_p = 0.0 if inside.all() else min(0.0, float(top + math.log(shares.sum())))
+        count = self._count(x)
+        if count and self._tails[count - 1] > 1e-100:
+            log_p, concentration = (
+                math.log(self._tails[count - 1]),
+                self._squares[count - 1] / self._tails[count - 1] ** 2,
+            )
+        elif (top := self._log_weight[self._order[:count]].max(initial=-math.inf)) > -math.inf:
+            shares = np.exp(self._log_weight[self._order[:count]] - top)
+            log_p, concentration = (
+                top + math.log(shares.sum()) - self._log_total,
+                np.sum((shares / shares.sum()) ** 2),
+            )
+        elif self.owner is None:
+            return Estimate(-math.inf)
+        else:  # the most that the toys allow: one more like the most extreme one
+            weights = self._log_weight[self._order]
+            return Estimate(float(weights[np.isfinite(weights)][0]) - self._log_total, {self.owner: 1.0})
+        log_p = 0.0 if count == len(self.x) else min(0.0, float(log_p))
         if self.owner is None:
             return Estimate(log_p)
-        # Var(p)/p² = Σ w² (1[inside] − p)²/p², and a failed fit may lie on either side.
-        variance = np.sum(shares**2) / shares.sum() ** 2 * math.expm1(log_p) ** 2 + np.sum(
-            self.weight[~inside] ** 2
-        )
-        doubtful = 0.5 * (
-            shares[self.failed[inside]].sum() / shares.sum() + self.weight[self.failed & ~inside].sum()
-        )
-        return Estimate(log_p, {self.owner: math.sqrt(variance + doubtful**2)})
+        # Var(p)/p² = Σ w² (1[inside] − p)²/p², and a failed fit may be one more toy in the tail, or one fewer.
+        variance = concentration * math.expm1(log_p) ** 2 + self._squares[-1] - self._squares[count - 1]
+        doubt = np.exp(
+            np.minimum(self._log_weight[self._doubtful] - self._log_total - log_p, math.log(concentration))
+        ).sum()
+        return Estimate(log_p, {self.owner: math.sqrt(variance + (0.5 * doubt) ** 2)})
 
     def quantile(self, p: float) -> float:
-        if self._sorted is None:
-            order = np.argsort(-self.x)
-            self._sorted = self.x[order], np.cumsum(self.weight[order])
-        x, tail = self._sorted
-        return float(x[min(int(np.searchsorted(tail, p)), len(x) - 1)])
+        return -float(self._falling[min(int(self._tails.searchsorted(p)), len(self.x) - 1)])
 
     def quantile_error(self, p: float) -> float:
         if self.owner is None:
             return 0.0
-        return float(np.linalg.norm(self.weight * ((self.x >= self.quantile(p)) - p)))
+        inside = self._squares[min(int(self._tails.searchsorted(p)), len(self.x) - 1)]
+        return math.sqrt(inside * (1 - p) ** 2 + (self._squares[-1] - inside) * p**2)

@@ -99,7 +99,9 @@ def _normsys_terms(terms: list[tuple[int, float, float]], edge: float) -> tuple[
     )
     at_probes = (1 + coefficients.T @ inside ** np.arange(1, 7)[:, None]) * np.exp(exponent)
     named = {f"c{k + 1}": row for k, row in enumerate(coefficients)}
-    return _table(arrays.TERM, parameter=parameter, log_hi=log_hi, log_lo=log_lo, hi=hi, lo=lo, **named), at_probes
+    return _table(
+        arrays.TERM, parameter=parameter, log_hi=log_hi, log_lo=log_lo, hi=hi, lo=lo, **named
+    ), at_probes
 
 
 def constraints(sets: dict[str, ParameterSet], n_bins: int) -> tuple[Table, Table]:

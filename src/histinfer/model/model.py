@@ -82,7 +82,9 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Of all that shapes a result: the likelihood, the starts and bounds, and the data."""
-        data = self.data.astype("<f4" if self.blind else "<f8")  # the last digits of Asimov data vary by processor
+        data = self.data.astype(
+            "<f4" if self.blind else "<f8"
+        )  # the last digits of Asimov data vary by processor
         parts = [*self.likelihood.fingerprint(), data.tobytes()]
         return hashlib.sha256(b"".join(len(part).to_bytes(8) + part for part in parts)).hexdigest()
 

@@ -72,8 +72,10 @@ class ToyJob:
         data, log_weight = self.experiments.draw(likelihood, rng, self.size, self.tilts)
         rows, repeats = _distinct(data, self.experiments.drawn)
         chunk = evaluate(self.statistic, likelihood, data[rows], self.question, self.mu, self.tolerance)
-        chunk = {name: values[repeats] for name, values in chunk.items()}
-        chunk["failed"] = chunk["failed"] & (log_weight > -np.inf)
+        chunk = {
+            "q": self.statistic.sign(self.question) * chunk["x"][repeats],
+            "failed": chunk["failed"][repeats] & (log_weight > -np.inf),
+        }
         if len(self.tilts) > 1:  # shuffled, so that the first toys of a chunk are a fair sample too
             order = rng.permutation(self.size)
             chunk = {name: values[order] for name, values in (chunk | {"log_weight": log_weight}).items()}
@@ -102,7 +104,11 @@ class Pile:
         if self._distribution is None or len(self._distribution.x) != len(self):
             log_weight = self.column("log_weight") if "log_weight" in self.chunks[0] else np.zeros(len(self))
             self._distribution = Weighted(
-                self.column("x"), log_weight, self.column("failed"), TIES * self.job.tolerance, self
+                self.job.statistic.sign(self.job.question) * self.column("q"),
+                log_weight,
+                self.column("failed"),
+                TIES * self.job.tolerance,
+                self,
             )
         return self._distribution
 
