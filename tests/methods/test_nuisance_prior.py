@@ -10,7 +10,10 @@ from scipy import integrate, stats
 
 import histinfer
 from histinfer.methods.analysis import Analysis
+from histinfer.methods.nuisance.chains import Chains
+from histinfer.methods.nuisance.density import Density
 from histinfer.methods.nuisance.prior import control_channels, hybrid_prior
+from histinfer.methods.nuisance.solved import Solved
 from histinfer.methods.options import Options
 from histinfer.toys.runner import Runner
 
@@ -111,7 +114,8 @@ def linked() -> Analysis:
     return analysis_of({"CR": (control, [25]), "SR": (signal_region, [3])})
 
 
-def test_chains_agree_with_importance_sampling() -> None:
+@pytest.mark.parametrize("sampler", [Solved.of, Chains.for_prior, Chains.tuned])
+def test_samplers_agree_with_importance_sampling(sampler: Any) -> None:
     analysis, rng = linked(), np.random.default_rng(2)
     likelihood, norm = analysis.likelihood, analysis.model.names.index("norm")
     theta = likelihood.at(rng.standard_normal((200_000, len(likelihood.box.init))), 0)
@@ -119,7 +123,9 @@ def test_chains_agree_with_importance_sampling() -> None:
     control, signal_region = likelihood.rates(theta).T
     # With the control rate drawn from its gamma density, the flat prior on the factor leaves 1/yield.
     rates, weights = signal_region / control * rng.gamma(26, size=len(theta)), (signal_region >= 0) / control
-    drawn = drawn_rates(analysis, 8000)[:, 1]
+    moving, fit = likelihood.nuisances, analysis.profile.theta(0)
+    density = Density.of(likelihood, analysis.model.data, np.array([True, False]), moving, fit)
+    drawn = likelihood.rates(sampler(likelihood, density).draw(likelihood, rng, 8000))[:, 1]
     for level in (0.5, 2, 4, 8):
         p = np.average(rates < level, weights=weights)
         assert np.mean(drawn < level) == pytest.approx(p, abs=4 * (p * (1 - p) / len(drawn)) ** 0.5)
@@ -197,3 +203,23 @@ def test_control_channels() -> None:
         control_channels(analysis_of(channels, control=["typo"]))
     with pytest.raises(histinfer.InputError, match="nothing is left"):
         control_channels(analysis_of(channels, control=list(channels)))
+
+
+def test_chains_cross_between_the_sides_of_a_huge_normsys() -> None:
+    """The second bin is explained only far out on either side of the pull."""
+    channels = {
+        "A": ([sample("b", [200], NORM, normsys("a", 1.2, 0.8))], [150]),
+        "B": ([sample("s", [1], MU), sample("b", [0.5], normsys("a", 20, 12))], [30]),
+    }
+    analysis = analysis_of(channels, [{"name": "norm", "bounds": [[-5, 5]]}])
+    likelihood, pull = analysis.likelihood, analysis.model.names.index("a")
+    density = Density.of(
+        likelihood, analysis.model.data, np.ones(2, bool), likelihood.nuisances, analysis.profile.theta(0)
+    )
+    drawn = Chains.tuned(likelihood, density).draw(likelihood, np.random.default_rng(5), 2000)
+    theta = np.tile(likelihood.at(likelihood.box.init, 0), (4000, 1))
+    alpha = theta[:, pull] = np.linspace(-3, 3, len(theta))
+    first, second = likelihood.rates(theta).T
+    weights = stats.norm.pdf(alpha) * stats.poisson.pmf(30, np.maximum(second, 0)) / first
+    assert np.mean(drawn[:, pull] > 0) == pytest.approx(np.average(alpha > 0, weights=weights), abs=0.045)
+    assert stats.kstest(likelihood.rates(drawn)[:, 0], stats.gamma(151).cdf).pvalue > 1e-3

@@ -67,7 +67,7 @@ class BridgeJob:
         )
         for end, chains in enumerate(self.ends):
             slower = replace(chains, memory=self.patience * chains.memory)
-            u = slower.walk(likelihood, rng, _LENGTH, math.ceil(0.6 * slower.memory)).reshape(
+            u = slower.walk(likelihood, rng, _LENGTH, math.ceil(0.4 * slower.memory)).reshape(
                 -1, len(self.shift)
             )
             around = chains.log_around(

@@ -69,8 +69,8 @@ class Product:
         x[~gamma] = rng.standard_normal(np.count_nonzero(~gamma))
         return np.asarray(self.offset[columns] + self.scale[columns] * x)
 
-    def _trial(self, likelihood: Likelihood, rng: np.random.Generator, size: int) -> Floats:
-        """Those of `size` draws that are allowed. A parameter out of bounds is first redrawn on its own."""
+    def within_bounds(self, rng: np.random.Generator, size: int) -> Floats:
+        """Up to `size` draws, whatever their rates. A parameter out of bounds is redrawn on its own."""
         at, gamma = self.density.coordinates, self.shape > 0
         x = np.empty((size, len(gamma)))
         x[:, gamma] = rng.standard_gamma(self.shape[gamma], (size, np.count_nonzero(gamma)))
@@ -85,11 +85,11 @@ class Product:
             rows, columns = rows[outside], columns[outside]
         theta = np.tile(self.density.centre, (size, 1))
         theta[:, at.moving] = values
-        allowed = np.ones(size, bool)
-        allowed[rows] = False
-        if guarded(likelihood).any():
-            allowed &= (likelihood.rates(theta) >= 0).all(axis=1)
-        return theta if allowed.all() else theta[allowed]
+        return np.delete(theta, rows, axis=0) if len(rows) else theta
+
+    def _trial(self, likelihood: Likelihood, rng: np.random.Generator, size: int) -> Floats:
+        theta = self.within_bounds(rng, size)
+        return theta[(likelihood.rates(theta) >= 0).all(axis=1)] if guarded(likelihood).any() else theta
 
     def draw(self, likelihood: Likelihood, rng: np.random.Generator, size: int) -> Floats:
         parts = [self._trial(likelihood, rng, size)]

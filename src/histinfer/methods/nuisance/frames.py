@@ -2,19 +2,46 @@
 
 import numpy as np
 
+from histinfer.engine import search
 from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.hamilton import SIGNED, Frame
 from histinfer.engine.likelihood import Likelihood
-from histinfer.methods.nuisance.density import Density
+from histinfer.methods.nuisance.density import Density, central_fits
 
 _STEEP = 1.0  # |ln| of a normsys at ±1σ
+_STARTS, _MOST_PEAKS = 40, 6
+_FAINT = 7.0  # a peak this far below the highest, in ln, is not looked after
 
 
 def steep_pulls(likelihood: Likelihood, density: Density) -> Flags:
-    """Those of the moving parameters that have a very large normsys, whose exponential acts like a wall."""
-    terms = likelihood.arrays.terms
-    large = np.maximum(terms["log_hi"], terms["log_lo"]) > _STEEP
+    """The moving parameters with a very large normsys in a measured channel: it acts like a wall."""
+    arrays = likelihood.arrays
+    terms, groups = arrays.terms, arrays.groups
+    measured = np.repeat(
+        density.measured[arrays.cells["bin"][groups["cell"]]], groups["term_stop"] - groups["term"]
+    )
+    large = measured & (np.maximum(terms["log_hi"], terms["log_lo"]) > _STEEP)
     return np.isin(density.coordinates.moving, terms["parameter"][large])
+
+
+def jumps_between_peaks(likelihood: Likelihood, density: Density) -> Floats:
+    """Steps in u from the highest peak to the others, which one-sided systematics make and no trajectory finds."""
+    at = density.coordinates
+    part = likelihood.measuring(density.measured)
+    part = part.within(part.box._replace(free=np.isin(np.arange(len(density.centre)), at.moving)))
+    pulls = np.isin(at.moving, likelihood.pulls)
+    if not pulls.any():
+        return np.empty((0, len(pulls)))
+    starts = density.centre + search.scatter(part, _STARTS) * np.linspace(0, 2, _STARTS)[:, None]
+    starts[1::2, at.moving[pulls]] -= density.centre[at.moving[pulls]]  # half of them around the nominal
+    fits = central_fits(part, np.tile(density.data, (_STARTS, 1)), starts, 1e-4)
+    good = fits[~fits.failed & (fits.nll < fits.nll.min() + _FAINT)]
+    peaks: list[Floats] = []
+    for u in at.u(good.theta[np.argsort(good.nll)]):
+        if all(np.abs(u - peak)[pulls].max() > 0.5 for peak in peaks):
+            peaks.append(u)
+    jumps = np.array([peak - peaks[0] for peak in peaks[1:_MOST_PEAKS]]).reshape(-1, len(pulls))
+    return np.where((np.abs(jumps) > 5) & ~pulls, 0, jumps)  # a peak on a bound lies at infinity
 
 
 def _hessian(likelihood: Likelihood, density: Density, points: Floats, steep: Flags) -> Floats:

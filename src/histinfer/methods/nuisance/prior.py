@@ -16,6 +16,7 @@ from histinfer.methods.nuisance.direct import Product
 from histinfer.methods.nuisance.groups import Groups, split
 from histinfer.methods.nuisance.moments import rate_moments
 from histinfer.methods.nuisance.quadrature import Integrand, log_sum
+from histinfer.methods.nuisance.solved import Solved
 from histinfer.toys.threads import serial_blas
 
 __all__ = ["NuisancePrior", "control_channels", "hybrid_prior"]
@@ -51,7 +52,7 @@ class NuisancePrior:
         self._density = Density.of(likelihood, data, control, self._moving, fit)
         self.centre = self._density.centre
         self._likelihood, self._looseness = likelihood, 0.3 if alike else 1e4
-        self._sampler: Product | Chains | None = None
+        self._sampler: Product | Solved | Chains | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"_response": self._response}
@@ -60,8 +61,10 @@ class NuisancePrior:
     def draw(self, likelihood: Likelihood, rng: np.random.Generator, n: int) -> Floats:
         """`n` points, as good as independent."""
         if self._sampler is None:  # threads that race here all make the same
-            self._sampler = Product.of(likelihood, self._density) or Chains.quickest(
-                likelihood, self._density
+            self._sampler = (
+                Product.of(likelihood, self._density)
+                or Solved.of(likelihood, self._density)
+                or Chains.for_prior(likelihood, self._density)
             )
         return self._sampler.draw(likelihood, rng, n)
 
