@@ -124,6 +124,17 @@ def test_impossible_data_fail():
     pyhf.set_backend("numpy", Optimizer())
     with pytest.raises(pyhf.exceptions.FailedMinimization, match="likelihood of these data is 0"):
         mle.fixed_poi_fit(0, data, pdf)
+    assert mle.fixed_poi_fit(0, data, pdf, return_fitted_val=True)[1] == np.inf
+
+
+def test_a_limit_from_a_bound_that_makes_a_rate_negative():
+    pdf = pyhf.simplemodels.uncorrelated_background([5.0], [50.0], [3.0])
+    data = [52, *pdf.config.auxdata]
+    pdf.config.param_set("mu").suggested_bounds = [(-1000, 100)]
+    pyhf.set_backend("numpy", Optimizer())
+    limit = float(upper_limit(data, pdf)[0])
+    pyhf.set_backend("numpy", minuit())
+    assert hypotest(limit, data, pdf, par_bounds=[(-5, 100), (0.1, 10)]) == pytest.approx(0.05, rel=1e-3)
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs the published workspaces")

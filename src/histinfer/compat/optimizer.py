@@ -68,8 +68,11 @@ class Optimizer:
                 objective, data, pdf, init_pars, par_bounds, fixed_vals, return_fitted_val, return_result_obj,
                 return_uncertainties, return_correlations, do_grad, do_stitch, **settings,
             )  # fmt: skip
-        result = _result(model, self._fit(model, pdf), return_uncertainties or return_correlations)
-        if not result.success:
+        with_errors = return_uncertainties or return_correlations
+        result = _result(model, self._fit(model, pdf), with_errors)
+        # pyhf's search for a limit starts on the bounds of μ. Where the data rule one out, ∞ is the answer.
+        ruled_out = not model.likelihood.box.free[model.likelihood.poi] and np.isinf(float(result.fun))
+        if not (result.success or (ruled_out and return_fitted_val and not with_errors)):
             raise pyhf.exceptions.FailedMinimization(result)
         if return_uncertainties:
             result.x = pyhf.tensorlib.stack([result.x, result.unc], axis=1)

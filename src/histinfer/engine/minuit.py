@@ -31,5 +31,6 @@ def migrad(
     minuit.errors = 0.05 * np.maximum(np.abs(start), 1)
     minuit.limits = np.where(free[:, None], limits, [-np.inf, np.inf]).tolist()
     minuit.fixed = (~free).tolist()
-    minuit.migrad(ncall=5000, iterate=2, use_simplex=False)
+    calls = 5000 if gradient else 1000 * (5 + len(start))  # a numerical gradient takes two for each parameter
+    minuit.migrad(ncall=calls, iterate=2, use_simplex=False)
     return np.array(minuit.values), float(minuit.fval), float(minuit.fmin.edm) if minuit.valid else np.inf
