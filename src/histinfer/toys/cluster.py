@@ -19,7 +19,7 @@ try:
     import cloudpickle  # type: ignore[import-untyped]
     import distributed
 except ImportError as error:
-    raise InputError("Running on a cluster needs Dask: pip install 'histinfer[dask]'.") from error
+    raise InputError("Running on a cluster needs Dask: pip install distributed") from error
 
 from histinfer.toys import parcel
 
