@@ -40,6 +40,12 @@ def z_value(z: float | None, p_error: float = 0.0) -> Measured:
     return Measured(z, p_error and p_error / max(NormalDist().pdf(z), math.ulp(0)))
 
 
+def observed_z(result: SignificanceResult) -> Measured:
+    """Beyond about 38σ, p0 and its error underflow, so the error of the toys is unknown."""
+    z = z_value(result.Z, result.p0_error)
+    return Measured(z.value, None) if result.toys and not result.p0 else z
+
+
 def p_value(p: float, error: float = 0.0) -> Cell:
     return Measured(p, error) if p else "< 1e-300"  # it has underflowed
 
@@ -81,7 +87,7 @@ def answer(result: Result) -> tuple[str, dict[str, Cell]]:
             }
         case SignificanceResult():
             return f"Significance (expected for {poi} = {result.test_poi:g})", {
-                f"{observed} Z": z_value(result.Z, result.p0_error),
+                f"{observed} Z": observed_z(result),
                 "p0": p_value(result.p0, result.p0_error),
                 "expected Z": band(result.Z_exp),
                 "Z by the formulae": result.asymptotic_Z,

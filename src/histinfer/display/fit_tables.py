@@ -88,7 +88,10 @@ def fit_tables(result: FitResult) -> list[Table]:
 def fit_remarks(result: FitResult) -> list[str]:
     remarks = []
     if result.at_bound:
-        remarks.append(f"At a bound, with an uncertainty that is one-sided: {listed(result.at_bound)}.")
+        remarks.append(
+            f"At a bound: {listed(result.at_bound)}. Such an uncertainty is one-sided, and the others hold a "
+            "parameter constant if the fit presses it against its bound."
+        )
     if loose := [name for name, errors in result.uncertainties.items() if None in errors]:
         remarks.append(f"The data do not determine {listed(loose)}.")
     if result.correlation is None:

@@ -11,6 +11,7 @@ from histinfer.display.sheets import made_by, sheet
 from histinfer.results.base import Result
 from histinfer.results.compare import CompareResult
 
+_WIDE = 58  # a plot of this width takes a whole row
 _MOST_CELLS = 30_000  # a larger table is for the exports
 
 
@@ -55,7 +56,7 @@ def as_report(result: Result, origin: Sequence[tuple[str, str]] = ()) -> str:
     from histinfer.display import plots
 
     figures = [
-        (printable(plot.caption), base64.b64encode(plots.image([plot], "svg")).decode())
+        (printable(plot.caption), base64.b64encode(plots.image([plot], "svg")).decode(), plot.width > _WIDE)
         for plot in plots.plots_of(result).values()
     ]
     facts = [*origin, ("seed", str(result.seed)), ("version", f"histinfer {result.version}")]

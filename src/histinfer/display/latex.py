@@ -1,4 +1,4 @@
-"""Tables for LaTeX. They need no package."""
+"""Tables for LaTeX. They need graphicx, which shrinks one that is wider than the text."""
 
 import re
 
@@ -46,12 +46,13 @@ def _tables(grid: Grid) -> list[str]:
             r"\begin{table}[htbp]",
             r"\centering\small",
             rf"\caption{{{escaped(grid.title)}{' (continued)' if first else ''}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}",
             r"\hline",
             *header,
             *rows[first : first + _MOST_ROWS],
             r"\hline",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}" + (r"\clearpage" if len(rows) > _MOST_ROWS else ""),
         )
     ]
@@ -60,6 +61,7 @@ def _tables(grid: Grid) -> list[str]:
 def as_latex(result: Result) -> str:
     found = sheet(result)
     lines = [f"% {printable(text)}" for text in (found.headline, made_by(result), *found.remarks)]
+    lines.append(r"% The preamble needs \usepackage{graphicx}.")
     for table in found.tables:
         if table.name != "correlation" or len(table.columns) <= _MOST_COLUMNS:
             lines += ["", *_tables(Grid.of(table))]

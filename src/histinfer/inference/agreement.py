@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import combinations
 
-from histinfer.display.answers import label, z_value
+from histinfer.display.answers import label, observed_z
 from histinfer.display.formatting import number
 from histinfer.display.table import Measured
 from histinfer.methods import diagnosis
@@ -24,7 +24,7 @@ _SMALLEST = {"limit": 0.002, "significance": 0.01}  # a smaller shift would not 
 def _value(result: Answer) -> Measured:
     if isinstance(result, LimitResult):
         return Measured(result.limit_obs, result.limit_error)
-    return z_value(result.Z, result.p0_error)
+    return observed_z(result)
 
 
 def _no_excess(result: Answer) -> bool:
@@ -91,9 +91,11 @@ def _differing(verb: str, results: Sequence[Answer]) -> Iterator[tuple[Answer, A
     """Each pair that differs, with its shift, also in errors. The first reference is the frequentist."""
     for reference, one in combinations(sorted(results, key=lambda one: one.method != "frequentist"), 2):
         a, b = _value(one), _value(reference)
-        if a.value == b.value or (_no_excess(one) and _no_excess(reference)):
+        if a.error is None or b.error is None or a.value == b.value:
             continue
-        gap, error = a.value - b.value, math.hypot(a.error or 0, b.error or 0)
+        if _no_excess(one) and _no_excess(reference):
+            continue
+        gap, error = a.value - b.value, math.hypot(a.error, b.error)
         shift = gap if verb == "significance" else gap / b.value if b.value else math.inf
         if abs(gap) > ERRORS * error and abs(shift) > _SMALLEST[verb]:
             yield one, reference, shift, abs(gap) / error if error and math.isfinite(gap) else None
@@ -121,23 +123,16 @@ def differences(
     return ordered, {name: finding(name) or "" for one in ordered for name in one.reasons}
 
 
-def verdict(
-    limits: Sequence[LimitResult], significances: Sequence[SignificanceResult], found: Sequence[Difference]
-) -> str:
-    sentences = []
-    for verb, results in (("limit", limits), ("significance", significances)):
-        values = [number(value, 3) for value in sorted(_value(one).value for one in results)]
-        if len(values) > 1:
-            differ = any(one.verb == verb for one in found)
-            state = "differ beyond their errors" if differ else "agree within their errors"
-            span = (
-                "none sees an excess"
-                if all(_value(one).value <= 0 for one in results) and verb != "limit"
-                else f"from {values[0]} to {values[-1]}"
-            )
-            sentences.append(f"The {len(values)} {verb}s {state}: {span}.")
-        else:
-            sentences.append(
-                f"Only one {verb} could be computed." if values else f"No {verb} could be computed."
-            )
-    return " ".join(sentences)
+def verdict(verb: str, results: Sequence[Answer], found: Sequence[Difference]) -> str:
+    values = sorted(_value(one).value for one in results)
+    if len(values) < 2:
+        return f"{'Only one' if values else 'No'} {verb} could be computed."
+    pairs, differing = math.comb(len(values), 2), sum(one.verb == verb for one in found)
+    span = f"The {len(values)} {verb}s lie between {number(values[0], 3)} and {number(values[-1], 3)}"
+    if verb == "significance" and values[-1] <= 0:
+        span = f"None of the {len(values)} {verb}s shows an excess"
+    if not differing:
+        return f"{span}, and they agree within their errors."
+    return (
+        f"{span}; {differing} of {pairs} pairs {'differ' if differing > 1 else 'differs'} beyond the errors."
+    )

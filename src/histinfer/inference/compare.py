@@ -101,7 +101,8 @@ def compare_of(analysis: Analysis) -> CompareResult:
         name: getattr(options, name) for name in _SHAPING if getattr(options, name) != getattr(Options, name)
     }
     return CompareResult(
-        verdict=agreement.verdict(limits, significances, differences),
+        verdict=f"{agreement.verdict('limit', limits, differences)} "
+        f"{agreement.verdict('significance', significances, differences)}",
         limits=tuple(limits),
         significances=tuple(significances),
         bayes_factor=factors[0] if factors else None,

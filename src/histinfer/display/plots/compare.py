@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from histinfer.display.answers import answer, label, level, seen
-from histinfer.display.plots.style import GREEN, YELLOW, Plot, ink, legend, name_ticks, text
+from histinfer.display.plots.style import GREEN, YELLOW, Plot, dot, ink, legend, name_ticks, text
 from histinfer.display.table import Band, Measured
 from histinfer.results.base import Result
 from histinfer.results.compare import CompareResult
@@ -45,7 +45,15 @@ def _side_by_side(results: Sequence[Result], axis: str, ax: Axes) -> None:
                 rows, edges[2 + n] - edges[2 - n], 0.6, edges[2 - n], color=colour, linewidth=0, label=name
             )
         ax.vlines(edges[2], rows - 0.3, rows + 0.3, color=ink(), linestyle="--", label="expected")
-    ax.errorbar(values, range(len(results)), xerr=errors, fmt="o", color=ink(), label=seen(results[0]))
+    ax.errorbar(
+        values,
+        range(len(results)),
+        xerr=errors,
+        fmt="o",
+        markersize=1.5 * dot(),
+        color=ink(),
+        label=seen(results[0]),
+    )
     if len(beyond := np.flatnonzero(values == -np.inf)):
         ax.plot([left + margin / 3] * len(beyond), beyond, "<", color=ink(), label="$p_0 = 1$")
     name_ticks(ax.yaxis, range(len(results)), [label(one) for one in results])

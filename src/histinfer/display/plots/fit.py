@@ -10,7 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from histinfer.display.fit_tables import by_interest
-from histinfer.display.plots.style import GREEN, SMALL, YELLOW, Plot, ink, legend, name_ticks, text
+from histinfer.display.plots.style import (
+    GREEN,
+    SMALL,
+    YELLOW,
+    Plot,
+    dot,
+    ink,
+    legend,
+    longest_label,
+    name_ticks,
+    text,
+)
 from histinfer.engine.arrays import Floats
 from histinfer.results.fit import Correlation, FitResult, LikelihoodScan, Prediction
 
@@ -19,8 +30,8 @@ _MOST_PULLS, _MOST_CORRELATED, _MOST_CHANNELS = 25, 20, 60
 
 def plots(result: FitResult) -> dict[str, Plot]:
     channels = result.yields.values()
-    longest = min(max(map(len, result.yields)), 36) if len(channels) > 1 else 0
-    size = {"height": 26 + 0.5 * longest, "width": max(46, 22 + 1.15 * min(len(channels), _MOST_CHANNELS))}
+    longest = longest_label(result.yields) if len(channels) > 1 else 0
+    size = {"height": 26 + 0.5 * longest, "width": 22 + 1.15 * _slots(result)}
     data = "Asimov data" if result.blind else "Data"
     draw = partial(_yields, result, [channel.after for channel in channels], "after the fit")
     found = {"yields": Plot(f"{data} over the fitted model.", draw, size["height"], size["width"], main=True)}
@@ -33,11 +44,16 @@ def plots(result: FitResult) -> dict[str, Plot]:
         some = f": the {len(names)} largest of {len(result.pulls)}" if len(names) < len(result.pulls) else ""
         draw_pulls = partial(_pulls, result, names)
         found["pulls"] = Plot(
-            f"Pulls and constraints{some}.", draw_pulls, 5 + 1.25 * len(names), 40, main=True
+            f"Pulls and constraints{some}.",
+            draw_pulls,
+            5 + 1.25 * len(names),
+            24 + 0.5 * longest_label(names),
+            main=True,
         )
     if result.correlation and len(result.correlation.names) > 1:
         draw_matrix = partial(_correlation, result.correlation, result.poi)
-        found["correlation"] = Plot("The strongest correlations.", draw_matrix, 42, 48)
+        side = 24 + 0.5 * longest_label(result.correlation.names)
+        found["correlation"] = Plot("The strongest correlations.", draw_matrix, side, side + 7)
     if result.scan:
         found["likelihood"] = Plot(
             "The profile likelihood of the strength.", partial(_scan, result, result.scan)
@@ -45,24 +61,36 @@ def plots(result: FitResult) -> dict[str, Plot]:
     return found
 
 
-def _stack(predictions: list[Prediction]) -> dict[str, Floats]:
-    """Each sample across all channels, the smallest first. Those for which no colour is left are joined."""
-    names = dict.fromkeys(name for one in predictions for name in one.samples)
-    samples = {
-        name: np.concatenate(
-            [
-                one.samples[name].bins if name in one.samples else np.zeros(len(one.total.bins))
-                for one in predictions
-            ]
-        )
-        for name in names
+def _slots(result: FitResult) -> float:
+    """The names that must fit along the axis for the two closest channels to have theirs."""
+    sizes = [len(channel.observed) for channel in result.yields.values()]
+    closest = min((a + b for a, b in pairwise(sizes)), default=2 * sum(sizes)) / 2
+    return min(max(sum(sizes) / closest, 22), _MOST_CHANNELS)
+
+
+def _across(predictions: list[Prediction], sample: str) -> Floats:
+    """The sample in the bins of all channels."""
+    return np.concatenate(
+        [
+            one.samples[sample].bins if sample in one.samples else np.zeros(len(one.total.bins))
+            for one in predictions
+        ]
+    )
+
+
+def _stack(result: FitResult, predictions: list[Prediction]) -> dict[str, Floats]:
+    """The smallest sample first, in one order before and after the fit. Those left without a colour are joined."""
+    ranking = [channel.before or channel.after for channel in result.yields.values()]
+    sizes = {
+        name: np.abs(_across(ranking, name))
+        for name in dict.fromkeys(n for one in ranking for n in one.samples)
     }
-    total = np.maximum(np.concatenate([one.total.bins for one in predictions]), 1e-9)
-    order = sorted(samples, key=lambda name: np.abs(samples[name] / total).max(), reverse=True)
+    total = np.maximum(sum(sizes.values()), 1e-9)
+    order = sorted(sizes, key=lambda name: (sizes[name] / total).max(), reverse=True)
     colours = max(len(mpl.rcParams["axes.prop_cycle"]), 2)
     kept = order if len(order) <= colours else order[: colours - 1]
-    stack = {name: samples[name] for name in sorted(kept, key=lambda name: samples[name].sum())}
-    others = [samples[name] for name in order[len(kept) :]]
+    stack = {name: _across(predictions, name) for name in sorted(kept, key=lambda name: sizes[name].sum())}
+    others = [_across(predictions, name) for name in order[len(kept) :]]
     return ({f"{len(others)} others": np.sum(others, axis=0)} if others else {}) | stack
 
 
@@ -77,7 +105,7 @@ def _yields(result: FitResult, predictions: list[Prediction], when: str, ax: Axe
     )
     edges, base = np.arange(len(counts) + 1) - 0.5, np.zeros(len(counts))
     entries: list[tuple[Any, str]] = []
-    for i, (name, values) in enumerate(_stack(predictions).items()):
+    for i, (name, values) in enumerate(_stack(result, predictions).items()):
         patch = top.stairs(base + values, edges, baseline=base, fill=True, color=f"C{i}", linewidth=0)
         entries.append((patch, text(name, 20)))
         base = base + values
@@ -92,7 +120,7 @@ def _yields(result: FitResult, predictions: list[Prediction], when: str, ax: Axe
     points: dict[str, Any] = {
         "fmt": "o",
         "color": ink(),
-        "markersize": 4 if len(counts) < 80 else 2,
+        "markersize": dot() if len(counts) < 80 else dot() / 2,
         "elinewidth": 0.8,
     }
     bars, places = _poisson_bars(counts), np.arange(len(counts))
@@ -130,12 +158,14 @@ def _name_channels(result: FitResult, top: Axes, bottom: Axes) -> None:
         bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         return
     borders = np.cumsum([0, *(len(channel.observed) for channel in result.yields.values())]) - 0.5
-    room = (borders[-1] - borders[0]) / max(22, min(len(names), _MOST_CHANNELS)) * 0.95
+    room = (borders[-1] - borders[0]) / _slots(result) * 0.95
     named: dict[float, str] = {}
     for name, (start, stop) in zip(names, pairwise(borders), strict=True):
         if (start + stop) / 2 >= max(named, default=-np.inf) + room:  # a name that would overlap is left out
             named[(start + stop) / 2] = name
-    name_ticks(bottom.xaxis, list(named), list(named.values()), rotation=90)
+    narrowest = np.diff(borders).min() / (borders[-1] - borders[0])
+    fits = max(map(len, names)) < 36 * narrowest  # about that many letters go along the axis
+    name_ticks(bottom.xaxis, list(named), list(named.values()), rotation=0 if fits else 90)
     if len(names) < borders[-1]:
         for panel in (top, bottom):
             panel.vlines(
@@ -149,7 +179,7 @@ def _pulls(result: FitResult, names: list[str], ax: Axes) -> None:
     ax.axvspan(-2, 2, color=YELLOW, linewidth=0)
     ax.axvspan(-1, 1, color=GREEN, linewidth=0)
     ax.axvline(0, color=ink(), linewidth=0.8, linestyle="--")
-    ax.errorbar(pulls, range(len(names)), xerr=errors, fmt="o", color=ink(), markersize=4)
+    ax.errorbar(pulls, range(len(names)), xerr=errors, fmt="o", color=ink(), markersize=dot())
     name_ticks(ax.yaxis, range(len(names)), names)
     reach = max(2.5, 1.05 * np.max(np.abs(pulls) + np.nan_to_num(errors)))
     some = f"  ({len(names)} of {len(result.pulls)})" if len(names) < len(result.pulls) else ""

@@ -57,9 +57,7 @@ class _Places:
 
     def plot(self, caption: str, draw: Any) -> Plot:
         crowded = len(self.labels) != 1
-        return Plot(
-            caption, draw, 26 + 0.5 * min(max(map(len, self.names)), 36) if crowded else 0, 44 * crowded
-        )
+        return Plot(caption, draw, 26 + 0.5 * style.longest_label(self.names) if crowded else 0, 44 * crowded)
 
 
 def plots(result: ScanResult) -> dict[str, Plot]:
@@ -126,15 +124,16 @@ def _answers(result: ScanResult, places: _Places, results: list[Result], ax: Axe
     _line(places, name.removeprefix(f"{seen(result)} "), cells, ax, seen(result))
     if isinstance(first, ClsResult):
         threshold(ax, 1 - first.cl)
-        ax.set_yscale("log")
-        ax.set_ylim(max(ax.get_ylim()[0], 1e-6), 1)
-    headroom(ax, 0.2)
+        lowest = min(0.01, *(cell.value for cell in cells), 1 if edges is None else edges.min())
+        style.probability_axis(ax, max(lowest / 2, 1e-6), 0.27)
+    else:
+        headroom(ax, 0.25)
     legend(ax, label(result) if result.statistic else None, loc="upper center", ncols=2)
 
 
 def _p0(result: Result, places: _Places, p0: list[float], ax: Axes) -> None:
     _line(places, "local p0", [Measured(max(p, 1e-300)) for p in p0], ax, seen(result))
-    ax.set(yscale="log", ylim=(max(min(*p0, 0.01) / 5, 1e-300), 1))
+    style.probability_axis(ax, max(min(*p0, 0.01) / 5, 1e-300), 0.18)
     tails = {z: NormalDist().cdf(-z) for z in range(1, 8)}
     shown = {z: p for z, p in tails.items() if p > ax.get_ylim()[0] > 1e-16}
     for z, p in shown.items():
@@ -142,8 +141,6 @@ def _p0(result: Result, places: _Places, p0: list[float], ax: Axes) -> None:
         ax.text(1.01, p, rf"${z}\sigma$", transform=ax.get_yaxis_transform(), va="center", fontsize=SMALL)
     if isinstance(result, LookElsewhereResult):
         threshold(ax, result.global_p0, text(f"global p0 (Z = {number(z_value(result.global_Z).value, 3)})"))
-    headroom(ax, 0.18)
-    ax.set_yticks([tick for tick in ax.get_yticks() if ax.get_ylim()[0] <= tick <= 1])
     legend(ax, label(result), loc="upper center", ncols=2)
 
 
@@ -152,7 +149,7 @@ def _mesh(places: _Places, ax: Axes) -> tri.Triangulation:
     ax.set(xlabel=text(places.labels[0]), ylabel=text(places.labels[1]))
     ax.use_sticky_edges = False
     x, y = places.values.T
-    ax.plot(x, y, ".", color="0.5", markersize=2, label="signal points")
+    ax.plot(x, y, ".", color="0.5", markersize=style.dot() / 2, label="signal points")
     return tri.Triangulation(x, y, tri.Triangulation(x / np.ptp(x), y / np.ptp(y)).triangles)
 
 
@@ -189,7 +186,7 @@ def _contour(result: ScanResult, places: _Places, results: list[Any], ax: Axes) 
             ax.tricontour(mesh, margin, levels=[0], colors=[ink()], linestyles=dashes)
         ax.plot([], [], color=ink(), linestyle=dashes, label=name)
     excluded = lines[seen(result)][1] < 0
-    ax.plot(*places.values[excluded].T, "x", color="tab:red", markersize=3, label="excluded")
+    ax.plot(*places.values[excluded].T, "x", color="tab:red", markersize=style.dot(), label="excluded")
     headroom(ax, 0.25)
     what = f"CLs, {percent(first.cl)} CL" if isinstance(first, ClsResult) else level(first)
     legend(ax, f"{label(result)}, {what}", loc="upper center", ncols=2)

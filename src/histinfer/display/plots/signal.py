@@ -17,6 +17,7 @@ from histinfer.display.plots.style import (
     ink,
     legend,
     name_ticks,
+    probability_axis,
     text,
     threshold,
 )
@@ -68,11 +69,10 @@ def _distributions(result: ClsResult | SignificanceResult, found: Histograms, ax
             ax.stairs(
                 formula, found.edges, baseline=None, color=colour, linewidth=1.5, label=f"{name}, formula"
             )
-    ax.set(yscale="log", xlabel=f"q ({result.statistic})", ylabel="probability per bin")
+    ax.set(xlabel=f"q ({result.statistic})", ylabel="probability per bin")
     near = np.clip(np.searchsorted(found.edges, result.q_obs or 0) - 1, 0, len(found.edges) - 2)
     there = [shares[near] for _, _, *both in hypotheses for shares in both if shares and shares[near] > 0]
-    ax.set_ylim(max(min(1e-4, 0.1 * min(there, default=1)), 1e-12), 1)
-    headroom(ax, 0.27)
+    probability_axis(ax, max(min(1e-4, 0.1 * min(there, default=1)), 1e-12), 0.27)
     if result.q_obs is not None:
         ax.axvline(result.q_obs, ymax=0.73, color=ink(), label=seen(result))
     legend(ax, label(result), loc="upper center", ncols=2)
@@ -85,17 +85,16 @@ def _curve(result: LimitResult, curve: Curve, ax: Axes) -> None:
     ax.errorbar(curve.poi_values, curve.observed, errors, fmt=".-", color=ink(), label=seen(result))
     threshold(ax, 1 - result.cl, text(f"{level(result)}: {number(result.limit_obs, 3)}"))
     name = r"$\mathrm{CL_s}$" if result.rule == "cls" else r"$\mathrm{CL_{s+b}}$"
-    ax.set(yscale="log", xlabel=text(result.poi), ylabel=name, ylim=((1 - result.cl) / 50, 1))
-    headroom(ax, 0.24)
-    ax.set_yticks([tick for tick in ax.get_yticks() if ax.get_ylim()[0] <= tick <= 1])
+    ax.set(xlabel=text(result.poi), ylabel=name)
+    probability_axis(ax, (1 - result.cl) / 50, 0.27)
     legend(ax, label(result), loc="upper center", ncols=2)
 
 
 def _belt(result: IntervalResult, curve: Curve, ax: Axes) -> None:
     observed, critical = np.array(curve.q_obs, float), np.array(curve.q_critical, float)
     ax.fill_between(curve.poi_values, critical, color=GREEN, alpha=0.6, linewidth=0, label="accepted values")
-    ax.plot(curve.poi_values, observed, ".-", color=ink(), label=seen(result))
     top = 1.8 * np.max(critical, where=np.isfinite(critical), initial=0.5)
+    ax.plot(curve.poi_values, np.where(observed < top, observed, np.nan), color=ink(), label=seen(result))
     edges = f"{level(result)}: [{number(result.lower, 3)}, {number(result.upper, 3)}]"
     ax.vlines([result.lower, result.upper], 0, top, color="tab:red", linewidth=1, label=text(edges, 60))
     ax.set(xlabel=text(result.poi), ylabel=r"$\tilde{t}_\mu$", ylim=(0, top))
@@ -114,7 +113,7 @@ def _posterior(result: LimitResult | IntervalResult | BayesFactorResult, found: 
         ax.fill_between(
             inside, np.interp(inside, mu, density), color="C0", alpha=0.3, linewidth=0, label=name
         )
-        ax.set_xlim(max(mu[0], low - (high - low)), min(mu[-1], high + (high - low)))
+        ax.set_xlim(max(0, low - (high - low)), min(mu[-1], high + (high - low)))
     ax.set(xlabel=text(result.poi), ylabel="density")
     ax.set_ylim(bottom=0)
     headroom(ax, 0.25)

@@ -1,6 +1,6 @@
 """What the plots share. Sizes follow the user's font, and colours the user's cycle."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from histinfer.display.latex import escaped
 
 GREEN, YELLOW = "#4cb84c", "#ffd92e"  # of the ±1σ and ±2σ bands, by the field's custom
 SMALL = "small"
+_LONGEST = 48  # letters of a name
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,20 @@ class Plot:
     main: bool = False  # whether it is drawn when no kind is named
 
 
-def text(name: str, most: int = 36) -> str:
+def text(name: str, most: int = _LONGEST) -> str:
     """A user's name as a label: never a formula, and not so long that it crowds out the plot."""
     name = printable(name)
     if len(name) > most:
         name = f"{name[: most // 2 - 1]}...{name[-(most // 2 - 2) :]}"
     return escaped(name) if mpl.rcParams["text.usetex"] else name.replace("$", r"\$")
+
+
+def longest_label(names: Iterable[str]) -> int:
+    return min(max(map(len, names)), _LONGEST)
+
+
+def dot() -> float:
+    return 0.4 * float(mpl.rcParams["font.size"])
 
 
 def ink() -> Any:
@@ -51,6 +60,14 @@ def headroom(ax: Axes, share: float) -> None:
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(np.array(ax.get_ylim()))
     ax.set_ylim(top=scale.inverted().transform(np.array([low + (high - low) / (1 - share)]))[0])
+
+
+def probability_axis(ax: Axes, lowest: float, share: float) -> None:
+    """Logarithmic, with room for a legend above 1, where there are no ticks."""
+    ax.set(yscale="log", ylim=(lowest, 1))
+    headroom(ax, share)
+    for minor in (False, True):
+        ax.set_yticks([tick for tick in ax.get_yticks(minor=minor) if lowest <= tick <= 1], minor=minor)
 
 
 def bands(ax: Axes, x: Any, edges: Any) -> None:
