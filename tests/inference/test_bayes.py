@@ -250,3 +250,30 @@ def test_published_models(name: str, truth: float, error: float) -> None:
     """The values are from a separate Hamiltonian sampler."""
     result = limit(PUBLISHED / f"{name}.json")
     assert result.limit_obs == pytest.approx(truth, abs=4 * math.hypot(error, result.limit_error))
+
+
+@pytest.mark.parametrize("parts", [0, 1, 3])
+def test_both_peaks_of_a_one_sided_systematic_count(parts: int) -> None:
+    """Many events fix the pull near −1.3 or 1.1, and the signal region's background differs between the two."""
+    rise, tilt = (
+        modifier("normsys", "pull", {"hi": 1.3, "lo": 1.25}),
+        normal(10, 3, name="pull")[0] | {"name": "pull"},
+    )
+    signal_region = [
+        sample("s", [1], MU),
+        sample("b", [10], tilt, *(normal(10, 0.01, parts) if parts else ())),
+    ]
+    model = histinfer.load(
+        workspace_of({"CR": ([sample("b", [1e5], rise)], [1.335e5]), "SR": (signal_region, [12])})
+    )
+    alpha, mus = np.linspace(1.001, 2, 20_001), np.linspace(0, 50, 2001)
+    alpha, control = np.append(alpha, -alpha), 1e5 * np.append(1.3**alpha, 1.25**alpha)
+    weights = stats.norm.pdf(alpha) * stats.poisson.pmf(133_500, control)
+    alpha, weights = alpha[weights > 1e-12], weights[weights > 1e-12]
+    total = integrate.cumulative_trapezoid(
+        stats.poisson.pmf(12, mus[:, None] + 10 + 3 * alpha) @ weights, mus, initial=0
+    )
+    result = limit(model)
+    assert result.limit_obs == pytest.approx(
+        np.interp(0.95 * total[-1], total, mus), abs=0.003 + 4 * result.limit_error
+    )

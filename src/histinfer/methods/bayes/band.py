@@ -17,7 +17,7 @@ from histinfer.engine import search
 from histinfer.engine.arrays import Floats
 from histinfer.engine.sampling import draw_data
 from histinfer.methods.analysis import Analysis, Tally
-from histinfer.methods.bayes.bank import Bank
+from histinfer.methods.bayes.bank import ENOUGH_DRAWS, Bank
 from histinfer.methods.bayes.marginal import credible_limit, exact_marginal
 from histinfer.methods.bayes.sources import Evaluated, Marginal, UnsettledError
 from histinfer.methods.bayes.strength_prior import StrengthPrior
@@ -30,8 +30,8 @@ from histinfer.toys.job import Chunk
 
 REVISION = 1
 _LEVELS = np.array([NormalDist().cdf(sigmas) for sigmas in SIGMAS])
-_MOST_OUTCOMES, _MOST_TOYS, _MOST_NEIGHBOURS = 20_000, 500_000, 96
-_ENOUGH_DRAWS = 25  # effective ones, for the bank to stand in for chains
+_MOST_OUTCOMES, _MOST_TOYS, _MOST_NEIGHBOURS = 20_000, 500_000, 32
+_LOOSE = 0.06  # at this scatter of true limits about the profile likelihood's, it no longer ranks the toys
 
 
 def _nodes(count: int) -> Floats:
@@ -104,6 +104,11 @@ class _Band:
         toy = analysis.of_model(analysis.model.with_data(data))
         return credible_limit(toy, 0.7 * self.goal)[0].value
 
+    def _by_marginal(self, marginal: Marginal, data: Floats, nodes: int) -> Floats:
+        """Rough limits that need no saddle point."""
+        logs = marginal.log(np.repeat(data, nodes, axis=0), np.tile(self.reach * _nodes(nodes), len(data)))[0]
+        return _rough_limits(logs.reshape(len(data), -1), self.reach, self.prior, self.analysis.options.cl)
+
     def summed(self) -> list[Estimate] | None:
         analysis, likelihood = self.analysis, self.analysis.likelihood
         ensemble = Frequentist.at(likelihood, analysis.profile.theta(0))
@@ -112,11 +117,7 @@ class _Band:
         if not self.marginal or not (found := outcomes([blocks], ensemble.means, most)):
             return None
         data, p = found[0][found[1][0] > -15], np.exp(found[1][0][found[1][0] > -15])
-        mus = self.reach * _nodes(12)
-        logs = self.marginal.log(np.repeat(data, len(mus), axis=0), np.tile(mus, len(data)))[0]
-        order = np.argsort(
-            _rough_limits(logs.reshape(len(data), -1), self.reach, self.prior, analysis.options.cl)
-        )
+        order = np.argsort(self._by_marginal(self.marginal, data, 12))
         chosen = order[np.searchsorted(np.cumsum(p[order]) / p.sum(), _LEVELS)]
         return [Estimate(self.limit(data[i])) for i in chosen]
 
@@ -138,49 +139,62 @@ class _Band:
         chunks = analysis.runner.others(analysis.model, job)
         borrowed, count = len(chunks), float(analysis.options.toys or 1000)
         analysis.tally.toys += borrowed * job.size
+        if borrowed:  # the store may hold this seed's batch job too
+            count = max(count, (borrowed + analysis.runner.stored(analysis.model, job)) * job.size)
         while True:
             data, rough = self._toys(job, chunks, borrowed, count)
-            step = np.sqrt(_LEVELS * (1 - _LEVELS) / len(rough))
-            # Two standard errors each way make the estimate of the slope steadier.
-            errors = (
-                np.diff(np.quantile(rough, np.clip([_LEVELS - 2 * step, _LEVELS + 2 * step], 0, 1)), axis=0)[
-                    0
-                ]
-                / 4
-            )
-            excess = errors.max() / (0.7 * self.goal)
+            excess = _quantile_errors(rough).max() / (0.7 * self.goal)
             if excess <= 1 or analysis.options.toys or len(rough) >= _MOST_TOYS:
                 break
             count = len(rough) * min(1.2 * excess**2, 4)
-        edges, doubts = self._corrected(data, rough)
-        errors = np.hypot(errors, doubts)
+        self.marginal = self.marginal or self._bank(data, rough)
+        if self.marginal and _scatter(self._gaps(data, rough, 4)) > _LOOSE:
+            rough = np.log(self._by_marginal(self.marginal, data, 6))
+            data, rough = data[np.argsort(rough)], np.sort(rough)
+        edges, doubt = self._corrected(data, rough)
+        errors = np.hypot(_quantile_errors(rough), doubt)
         if errors.max() > self.goal and not analysis.options.toys:
             analysis.tally.note("The band stopped short of --precision; its errors say how far it got.")
         return [
             Estimate(edge, {self: edge * error}) for edge, error in zip(np.exp(edges), errors, strict=True)
         ]
 
-    def _corrected(self, data: Floats, rough: Floats) -> tuple[Floats, Floats]:
-        """The quantiles of ln limit, from the true limits of the toys nearest to each; and their errors."""
-        ranks = (_LEVELS * len(rough)).astype(int)
-        if not self.marginal:
-            bank = Bank(self.analysis.likelihood, self.analysis.profile.theta(0))
-            some = np.linspace(0, len(rough) - 1, 32).astype(int)
-            if np.median(bank.effective_draws(data[some], np.exp(rough[some]))) >= _ENOUGH_DRAWS:
-                self.marginal = bank
-        count = 4 if self.marginal else 2
-        while True:
-            near = np.clip(ranks[:, None] + np.arange(count) - count // 2, 0, len(rough) - 1)
-            gaps = np.log([[self.limit(data[i]) for i in row] for row in near]) - rough[near]
-            scatter = math.sqrt(gaps.var(axis=1, ddof=1).mean())
-            if scatter / math.sqrt(count) <= 0.7 * self.goal or count >= _MOST_NEIGHBOURS:
+    def _bank(self, data: Floats, rough: Floats) -> Bank | None:
+        """In place of chains for each toy, if its draws suit most of them."""
+        bank = Bank(self.analysis.likelihood, self.analysis.profile.theta(0))
+        some = np.linspace(0, len(rough) - 1, 32).astype(int)
+        return (
+            bank if np.median(bank.effective_draws(data[some], np.exp(rough[some]))) >= ENOUGH_DRAWS else None
+        )
+
+    def _gaps(self, data: Floats, rough: Floats, count: int) -> Floats:
+        """ln of the true limit over the rough one, for the `count` toys nearest to each edge."""
+        near = (_LEVELS[:, None] * len(rough)).astype(int) + np.arange(count) - count // 2
+        near = np.clip(near, 0, len(rough) - 1)
+        return np.asarray(np.log([[self.limit(data[i]) for i in row] for row in near]) - rough[near])
+
+    def _corrected(self, data: Floats, rough: Floats) -> tuple[Floats, float]:
+        """The quantiles of ln limit, and the error of the correction in each."""
+        count, goal = 4 if self.marginal else 2, 0.7 * self.goal
+        while (scatter := _scatter(gaps := self._gaps(data, rough, count))) > goal * math.sqrt(count):
+            if count >= _MOST_NEIGHBOURS:
                 break
-            count = min(math.ceil(1.1 * (scatter / (0.7 * self.goal)) ** 2), 2 * count, _MOST_NEIGHBOURS)
-        edges = rough[ranks] + gaps.mean(axis=1)
+            count = min(math.ceil(1.1 * (scatter / goal) ** 2), 2 * count, _MOST_NEIGHBOURS)
+        edges = rough[(_LEVELS * len(rough)).astype(int)] + gaps.mean(axis=1)
         # The scatter about the ranking widens the distribution: in quadrature, as if both were normal.
         width = (edges[3] - edges[1]) / 2
-        edges += np.array(SIGMAS) * (math.hypot(width, scatter) - width)
-        return edges, np.full(len(edges), scatter / math.sqrt(count))
+        return edges + np.array(SIGMAS) * (math.hypot(width, scatter) - width), scatter / math.sqrt(count)
+
+
+def _scatter(gaps: Floats) -> float:
+    return math.sqrt(gaps.var(axis=1, ddof=1).mean())
+
+
+def _quantile_errors(values: Floats) -> Floats:
+    """From two standard errors of the level each way, which gives a steadier slope than one."""
+    step = 2 * np.sqrt(_LEVELS * (1 - _LEVELS) / len(values))
+    low, high = np.quantile(values, np.clip([_LEVELS - step, _LEVELS + step], 0, 1))
+    return np.asarray((high - low) / 4)
 
 
 def expected_limits(analysis: Analysis, typical: float, goal: float) -> list[Estimate]:

@@ -5,17 +5,20 @@ peak moves. The same draws serve every dataset and strength, so m is a smooth fu
 the noise cancels in a ratio.
 """
 
+import math
+
 import numpy as np
 
 from histinfer.engine.arrays import Flags, Floats
 from histinfer.engine.hamilton import SIGNED
+from histinfer.engine.lanes import WIDTH
 from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.nuisance.chains import Chains
 from histinfer.methods.nuisance.density import Density, central_fits
 from histinfer.methods.nuisance.quadrature import log_sum
 
-_SIZES = (256, 2048)  # the draws that every dataset gets, and those for one that is far from the reference
-_FEWEST = 12  # effective draws among the first
+_SIZES = (512, 4096)  # the draws that every dataset gets, and those for one that is far from the reference
+ENOUGH_DRAWS = 128  # effective ones
 
 
 class Bank:
@@ -26,9 +29,15 @@ class Bank:
         self.likelihood, data = likelihood, likelihood.expected(theta)[0]
         density = Density.of(likelihood, data, np.ones(likelihood.n_bins, bool), likelihood.nuisances, theta)
         self._chains, at = Chains.tuned(likelihood, density), density.coordinates
-        draws = self._chains.draw(likelihood, np.random.default_rng(0), _SIZES[-1])
+        u = self._chains.walk(
+            likelihood, np.random.default_rng(0), _SIZES[-1] // WIDTH, math.ceil(self._chains.memory)
+        )
+        u = u.reshape(_SIZES[-1], -1)
         self._origin = at.u(density.centre)
-        self._offsets, self._log_density = at.u(draws) - self._origin, density.log(likelihood, draws)
+        self._offsets, self._log_density = (
+            u - self._origin,
+            density.log(likelihood, at.theta(u, density.centre)),
+        )
 
     def _log_weights(self, data: Floats, mus: Floats, size: int) -> Floats:
         likelihood, density = self.likelihood, self._chains.density
@@ -49,7 +58,7 @@ class Bank:
                 total[part] = log_sum(logs, 1)
                 squares = np.exp(2 * (logs - np.maximum(total[part], -1e300)[:, None])).sum(axis=1)
                 effective[part] = 1 / np.where(squares > 0, squares, np.inf)
-            if not len(rows := np.flatnonzero(effective < _FEWEST)):
+            if not len(rows := np.flatnonzero(effective < ENOUGH_DRAWS)):
                 break
         return total, effective
 

@@ -104,6 +104,11 @@ class Bridge:
         self.borrowed = len(self.chunks)
         self._analysis.tally.toys += self.borrowed * job.size
 
+    @property
+    def stored(self) -> int:
+        """The chunks in a merged store, which may hold this seed's batch job too."""
+        return self.borrowed and self.borrowed + self._analysis.runner.stored(self._analysis.model, self.job)
+
     def start_over(self) -> None:
         """With longer chains."""
         self._begin(replace(self.job, patience=3 * self.job.patience))

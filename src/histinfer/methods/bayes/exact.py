@@ -43,10 +43,11 @@ class ExactMarginal:
         total, failed = np.zeros(len(mus)), np.zeros(len(mus), bool)
         for dimensions, groups in self.factors.items():
             orders = _ORDERS.get(dimensions, (1,))
-            logs, change = self._integrals(groups, data, centres, orders[0]), np.zeros(len(mus))
+            integrand = Integrand(likelihood, groups, data, centres, np.ones(likelihood.n_bins, bool))
+            logs, change = _integrals(integrand, orders[0]), np.zeros(len(mus))
             rows = np.arange(len(mus))
             for order in orders[1:]:
-                better = self._integrals(groups, data[rows], centres[rows], order)
+                better = _integrals(integrand.rows(rows), order)
                 change[rows] = np.abs(np.maximum(better, -1e300) - np.maximum(logs[rows], -1e300)).max(axis=1)
                 logs[rows] = better
                 if not len(rows := np.flatnonzero(change > _SETTLED)):
@@ -55,12 +56,13 @@ class ExactMarginal:
             failed |= ~(change <= _USABLE)
         return total, failed
 
-    def _integrals(self, groups: Groups, data: Floats, centres: Floats, order: int) -> Floats:
-        """As (problems, groups)."""
-        orders, measured = [order] * groups.parameters.shape[1], np.ones(self.likelihood.n_bins, bool)
-        size = max(1, _NUMBERS // (order ** len(orders) * max(centres.shape[1], len(measured))))
-        parts = (slice(first, first + size) for first in range(0, len(data), size))
-        integrands = (
-            Integrand(self.likelihood, groups, data[rows], centres[rows], measured) for rows in parts
-        )
-        return np.concatenate([log_sum(integrand.nodes(orders)[1], 1) for integrand in integrands])
+
+def _integrals(integrand: Integrand, order: int) -> Floats:
+    """ln of them, as (problems, groups)."""
+    orders, width = (
+        [order] * integrand.dimensions,
+        max(integrand.centres.shape[1], integrand.likelihood.n_bins),
+    )
+    size = max(1, _NUMBERS // (order ** len(orders) * width))
+    parts = (integrand.rows(slice(first, first + size)) for first in range(0, len(integrand.data), size))
+    return np.concatenate([log_sum(part.nodes(orders)[1], 1) for part in parts])

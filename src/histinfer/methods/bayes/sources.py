@@ -72,7 +72,8 @@ class Sampled:
 
     def panels(self, spans: Sequence[Span]) -> list[Panel]:
         self._analysis.profile.prepare(edge for span in spans for edge in span)
-        return self._grown({Bridge(self._analysis, *span): _FIRST_CHUNKS for span in spans})
+        bridges = [Bridge(self._analysis, *span) for span in spans]
+        return self._grown({bridge: max(_FIRST_CHUNKS, bridge.stored) for bridge in bridges})
 
     def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> list[Panel]:
         """Draw towards each estimate's wanted error, each panel in proportion to its error per draw."""

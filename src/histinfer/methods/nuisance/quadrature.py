@@ -5,20 +5,24 @@ exactly at a bound or where a rate turns negative. Arrays are (problems, nodes, 
 a dataset with a strength.
 """
 
+import copy
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from histinfer.engine.arrays import Flags, Floats
 from histinfer.engine.likelihood import Likelihood
-from histinfer.methods.nuisance.density import constraint_curvature, guarded, poisson_curvature
+from histinfer.methods.nuisance.density import central_fits, constraint_curvature, guarded, poisson_curvature
 from histinfer.methods.nuisance.groups import Groups
 
 _REACH = 60.0  # in widths; an exponential tail needs 40 for a part in 10¹⁷
 _BEND = 2.5  # a
 _NEGLIGIBLE = 60.0  # in ln: a wall where the integrand is this far below its peak is not looked for
+_FAINT = 14.0  # in ln: a second peak this far below the first is not looked after
 _BISECTIONS = 22
 _PANEL = 64  # a longer rule is made of pieces of this order
 
@@ -61,7 +65,40 @@ class Integrand:
             (likelihood.poissons, self.factor, "factor"),
         ):
             values[terms["parameter"]], self.datum[terms["parameter"]] = terms[name], terms["datum"]
-        self.root = self._covariance_root() if self.dimensions else np.empty(0)
+        self.root = self._covariance_root() if self.dimensions else np.empty(len(data))
+        self._span_peaks()
+
+    def rows(self, rows: Any) -> Self:
+        """Some of the problems."""
+        other = copy.copy(self)
+        other.data, other.centres, other.counts = self.data[rows], self.centres[rows], self.counts[rows]
+        other.root = self.root[rows]
+        return other
+
+    def _span_peaks(self) -> None:
+        """Where a one-sided systematic makes a second peak, widen the rule so that it covers both."""
+        likelihood, parameters = self.likelihood, self.groups.parameters
+        pulls, moving = (
+            np.isin(parameters, likelihood.pulls),
+            np.isin(np.arange(self.centres.shape[1]), parameters),
+        )
+        if not pulls.any() or not self.measured.any():
+            return
+        measured = np.isin(np.arange(likelihood.n_bins), self.groups.bins[self.measured])
+        part = likelihood.measuring(measured).within(likelihood.box._replace(free=moving))
+        data, values = self.data.copy(), self.centres[:, parameters]
+        data[:, : likelihood.n_bins] *= measured
+        floor, spread = self.log(list(values.transpose(2, 0, 1)[:, :, None])) - _FAINT, np.zeros(values.shape)
+        for signs in product((-2, 2), repeat=self.dimensions):
+            starts = self.centres.copy()
+            starts[:, parameters] = np.where(pulls, signs, values)
+            other = central_fits(part, data, starts, 1e-3).theta[:, parameters]
+            high = (self.log(list(other.transpose(2, 0, 1)[:, :, None])) > floor)[:, 0, :, None]
+            apart = (pulls & (np.abs(other - values) > 0.3)).any(axis=2, keepdims=True)
+            spread = np.maximum(spread, np.where(high & apart, np.abs(other - values) / 2, 0))
+        widths = np.maximum(np.linalg.norm(self.root, axis=3), spread)
+        wide = spread.any(axis=2)
+        self.root[wide] = widths[wide][..., None] * np.eye(self.dimensions)
 
     def rates(self, values: Sequence[Floats]) -> Floats:
         """Of the groups' bins, with one array of values for each of their parameters."""

@@ -8,7 +8,7 @@ from histinfer.engine import search
 from histinfer.engine.arrays import Floats, Indices
 from histinfer.engine.likelihood import Fits, Likelihood
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.bayes.bank import Bank
+from histinfer.methods.bayes.bank import ENOUGH_DRAWS, Bank
 from histinfer.methods.bayes.exact import ExactMarginal
 from histinfer.methods.bayes.marginal import require_integrable
 from histinfer.methods.bayes.sources import Marginal
@@ -16,7 +16,6 @@ from histinfer.methods.fitter import Fitter
 from histinfer.methods.hypotest import Question
 from histinfer.methods.statistics.tev import Tev
 
-_FEW_DRAWS = 25
 _marginals: dict[bytes, Marginal] = {}  # of the last few likelihoods, since every chunk of toys asks again
 
 
@@ -111,7 +110,7 @@ class MarginalRatio(Tev):
         data = np.tile(analysis.model.data, (2, 1))
         if (
             isinstance(marginal, Bank)
-            and marginal.effective_draws(data, np.array([0, mu])).min() < _FEW_DRAWS
+            and marginal.effective_draws(data, np.array([0, mu])).min() < ENOUGH_DRAWS
         ):
             analysis.tally.note(
                 "On this model few draws carry the integrals of the marginal statistic, so q only "
