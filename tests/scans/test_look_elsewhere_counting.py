@@ -204,3 +204,21 @@ def test_published_points_against_plain_toys(tmp_path):
         return np.hstack(columns)
 
     assert_agrees(result, reaching(result, base, tmp_path, datasets))
+
+
+def test_signal_in_a_bin_without_background():
+    base = workspace(region=([12, 4, 0], [4, 4, 0]))
+    points = patchset(base, [[signal(row)] for row in ([3, 0, 0], [0, 3, 0.3], [0, 0, 3])])
+    sampled, summed = counted(base, points, toys=8000), histinfer.look_elsewhere(base, patchset=points)
+    assert summed.toys == 0
+    assert sampled.global_p0_error < 0.04 * sampled.global_p0
+    assert sampled.global_p0 == pytest.approx(summed.global_p0, abs=3.5 * sampled.global_p0_error)
+    assert [point.expected_local_Z is None for point in summed.points] == [False, True, True]
+
+
+def test_an_empty_bin_whose_background_is_fitted_to_zero_does_not_hide_an_excess():
+    base = workspace(region=([14, 0], [4, 1], modifier("side", "shapesys", [1.0, 1.0])))
+    model, data = histinfer.load(base, patches=[[signal([3, 0.3])]]), [14, 0, 16, 0]
+    observed = histinfer.significance(model.with_data(data), method="asymptotic").q_obs
+    assert observed > 8
+    assert histinfer.q_values(model, [data], 0) == pytest.approx([observed], abs=1e-3)

@@ -6,7 +6,7 @@ that was found by a small chance weighs more, so a poor tangent costs toys but c
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,9 @@ from histinfer.toys import seeds
 from histinfer.toys.job import Chunk
 
 _MARGIN = 0.3  # in σ: a point whose tangent is this close to the level is always fitted
-_FADE = 0.3  # in σ: over which the chance of a fit falls by e, further below
+_FADE = 0.4  # in σ: over which the chance of a fit falls by e, further below
 _FITS_BY_CHANCE = 4  # the chance never falls below this many points' share of a toy
+_PILOT = 256  # toys
 _EXACT_WORK = 2e7  # in units of `Likelihood.work`, for all points together
 _EXACT_TOLERANCE = 1e-10
 
@@ -41,6 +42,15 @@ class _Point:
     direction: Floats  # of the tangent, in the shared data
     threshold: float
     width: float  # of direction · data, for one unit of √q(0)
+    slack: float = 0.0  # in σ: how far √q(0) was seen to lie above its tangent
+
+    def shortfall(self, data: Floats) -> Floats:
+        """By how many σ the tangent misses the level."""
+        return np.asarray((self.threshold - data @ self.direction) / self.width)
+
+    def q(self, data: Floats, uniform: Floats, tolerance: float) -> Chunk:
+        own = self.view.data(data, uniform)
+        return evaluate(statistic_named("lhc"), self.likelihood, own, Question.DISCOVERY, 0.0, tolerance)
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,7 @@ class _Count:
 
     def chances(self, data: Floats) -> Floats:
         """That each point of each experiment is fitted: (points, experiments)."""
-        below = np.array([(p.threshold - data @ p.direction) / p.width for p in self.points])
+        below = np.array([point.shortfall(data) - point.slack for point in self.points])
         least = min(1, _FITS_BY_CHANCE / len(self.points))
         return np.asarray(np.maximum(np.exp(-np.maximum(below - _MARGIN, 0) / _FADE), least))
 
@@ -72,8 +82,7 @@ class _Count:
             rows = np.flatnonzero(wanted)
             if not len(rows):
                 return rows
-            own = point.view.data(data[rows], uniform[rows])
-            q = evaluate(statistic_named("lhc"), point.likelihood, own, Question.DISCOVERY, 0.0, tolerance)
+            q = point.q(data[rows], uniform[rows], tolerance)
             failed[rows] |= q["failed"]
             return rows[q["x"] >= level]
 
@@ -129,6 +138,23 @@ def _mixture(ensemble: SharedEnsemble, points: list[_Point]) -> Floats:
     return np.array(kept[:1] * (len(kept) // 8) + kept)
 
 
+def _calibrated(
+    ensemble: SharedEnsemble, points: list[_Point], mixture: Floats, level: float
+) -> list[_Point]:
+    """With the slack that a pilot finds. Second minima can lift q(0) far above its tangent.
+
+    The pilot is the same for every seed, and does not enter the result.
+    """
+    rng, found = np.random.default_rng(0), []
+    data = ensemble.experiments.draw(ensemble.likelihood, rng, _PILOT, mixture)[0]
+    uniform = rng.random(data.shape)
+    for point in points:
+        z = np.sqrt(point.q(data, uniform, TOY_TOLERANCE)["x"])
+        above = np.minimum(z - level, 0) + point.shortfall(data)
+        found.append(replace(point, slack=float(above[z > level / 2].clip(max=1e3).max(initial=0))))
+    return found
+
+
 def _summed(search: Search, ensemble: SharedEnsemble) -> tuple[Floats, Floats] | None:
     """Every outcome that matters and its log-probability, if they are few enough."""
     relevant = np.zeros(len(ensemble.observed), bool)
@@ -164,6 +190,8 @@ def global_tail(
     outcomes = None if toys else _summed(search, ensemble)
     others = [point for i, point in enumerate(points) if i != search.best]
     mixture = np.empty(0) if outcomes else _mixture(ensemble, others)
+    if not outcomes and len(points) > _FITS_BY_CHANCE:
+        points = _calibrated(ensemble, points, mixture, search.level)
     count = _Count(
         ensemble, points, search.best, search.q_obs, mixture, seeds.digest([search.digest, labels])
     )

@@ -74,7 +74,8 @@ def _tail(draws: Chunk, k: int, level: float) -> Tail:
     log_p = math.log(factors.mean()) + log_normal_tail(level)
     if log_p > math.log(_COMMON) and factors.std() > 0:
         return _plain_tail(draws["maximum"], level)
-    return Tail(log_p, float(factors.std() / factors.mean()) / math.sqrt(len(factors)))
+    spread = max(float(factors.var() / factors.mean() ** 2), (factors.max() > 1) / len(factors))
+    return Tail(log_p, math.sqrt(spread / len(factors)))
 
 
 def _draws(field: Field, levels: list[float], runner: Runner, precision: float) -> Chunk:

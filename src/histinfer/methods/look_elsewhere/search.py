@@ -80,4 +80,4 @@ class Search:
 
     @cached_property
     def digest(self) -> str:
-        return seeds.digest([signal.model.digest for signal in self.signals])
+        return seeds.digest([[s.model.digest for s in self.signals], [c.tolist() for c in self.columns]])

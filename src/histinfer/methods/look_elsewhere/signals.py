@@ -30,18 +30,20 @@ class Tangent(NamedTuple):
 def tangent(likelihood: Likelihood, background: Floats, q: float, mu: float) -> Tangent:
     """At the Asimov data of `background` plus the signal that gives `q`. `mu` is a first guess at it."""
     held, everything = likelihood.conditional(), np.ones(likelihood.n_data, bool)
-    for _ in range(12):
+    empty = (likelihood.expected(background)[0] < 1e-9) & likelihood.counted  # in every toy
+    low, high, farthest = 0.0, np.inf, 1e8 * mu
+    for _ in range(60):
         signal = likelihood.at(background, mu)
-        data = likelihood.expected(signal)
+        data = np.where(empty, 0, likelihood.expected(signal))
         fit = search.nearest(held, data, background, 1e-12)
-        reached = 2 * float(fit.nll[0])
-        if reached == np.inf:  # the signal has a bin to itself, where one event is a discovery
-            reached = 2 * float(np.sum(data[0][likelihood.expected(background)[0] == 0]))
-            fit.theta[0] = background
-        if 0.95 * q < reached < 1.05 * q:
+        reached = 2 * float(fit.nll[0] - likelihood.nll(signal, data)[0])
+        if 0.95 * q < reached < 1.05 * q or mu > farthest:
             break
+        low, high = (mu, high) if reached < q else (low, mu)
         mu *= float(np.clip(np.sqrt(q / max(reached, 1e-300)), 0.03, 30))
-    if not reached > 0.01 * q:
+        if not 1.01 * low < mu < 0.99 * high or (high < 4 * low and abs(reached - q) > q / 2):
+            mu = float(np.sqrt(low * high))
+    if not 0.01 * q < reached < np.inf:
         return Tangent(np.zeros(likelihood.n_data), np.inf, mu)
     direction = tilts.direction(likelihood, signal, fit.theta[0], everything)  # ½ ∂q/∂data
     return Tangent(direction, float(direction @ data[0]) + (q - reached) / 2, mu)
@@ -70,7 +72,10 @@ class Signal:
             faint.direction * widths(Frequentist.at(likelihood, background)),
             faint.mu / _FAINT**0.5,
         )
-        expecting = None if options.no_band else analysis.for_band(mu := float(options.test_poi))
+        # Signal in a bin without background has no finite expected significance.
+        unbounded = (analysis.model.signal_bins & (likelihood.rates(background)[0] == 0)).any()
+        mu = float(options.test_poi)
+        expecting = None if options.no_band or unbounded else analysis.for_band(mu)
         return cls(
             model=analysis.model,
             background=background,
