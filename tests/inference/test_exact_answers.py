@@ -170,3 +170,12 @@ def test_a_feldman_cousins_interval_is_the_hull_of_the_accepted_strengths(n, b):
     p = (poisson.pmf(k, s + b) * (ratio <= ratio[:, [n]] + 1e-12)).sum(axis=1)
     result = histinfer.interval(counting(n, b), method="frequentist", cl=0.9)
     assert result.upper == pytest.approx(s[p >= 0.1].max(), abs=0.002)
+
+
+def test_far_hybrid_tails_are_reached_where_a_rate_of_zero_ends_the_prior():
+    model = counting([24, 1], [40, 1], histosys([46, 2.5], [34, -0.5]), s=[6, 0])
+    exact, toys = (
+        histinfer.cls(model, method="hybrid", statistic="lep", test_poi=8, toys=n) for n in (None, 20_000)
+    )
+    assert exact.CLs_error == 0
+    assert abs(toys.CLs_obs - exact.CLs_obs) < 4 * toys.CLs_error < 0.5 * exact.CLs_obs < 1e-10

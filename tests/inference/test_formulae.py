@@ -187,3 +187,17 @@ def test_a_signal_whose_uncertainty_reaches_zero_has_no_limit():
     model = workspace({"SR": (10, [signal(1, histosys(1.7, 0.3)), sample("background", 10)])})
     with pytest.raises(histinfer.InputError, match="No value of 'mu' is excluded"):
         asymptotic("limit", model)
+
+
+@pytest.mark.parametrize("modifiers", [[], [shapesys([1e-3, 0])], [histosys([10.001, 0], [9.999, 0])]])
+def test_an_empty_bin_without_background_does_not_hold_the_strength_at_zero(modifiers):
+    model = counting([20, 0], [10, 0], *modifiers, s=[4, 1])
+    assert asymptotic("significance", model).q_obs == pytest.approx(2 * (20 * math.log(1.6) - 7.5), rel=1e-4)
+    loaded = histinfer.load(model)
+    assert histinfer.q_values(loaded, [loaded.data], 0) == pytest.approx(
+        [2 * (20 * math.log(1.6) - 7.5)], abs=1e-3
+    )
+
+
+def test_a_fit_keeps_a_fixed_strength():
+    assert histinfer.fit(TWO_BINS, fix=["mu=3"]).mle_parameters["mu"] == (3,)

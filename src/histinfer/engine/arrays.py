@@ -54,6 +54,7 @@ class Arrays(NamedTuple):
     n_slots: int  # the size of the stored Jacobian
     n_shared: int  # parameters that move more than one bin; the others are local
     by_bins: bool  # whether the Newton step is solved in bins × bins, or in shared × shared parameters
+    linear: bool  # whether every rate is linear in the parameters, and none can turn negative
     histosys_code: int
     normsys_edge: float  # 1 for code4; 0 for code1, which is exponential throughout
     cell_floor: float  # pyhf's clipping; −∞ without

@@ -15,11 +15,12 @@ from histinfer.engine.objective import column_dot, nll
 from histinfer.engine.rates import TINY
 from histinfer.engine.scratch import Point, load_lane, new_point, save_lane, take
 from histinfer.engine.solve import System, new_system
-from histinfer.engine.step import Settings, Weights, clearance, new_weights, propose
+from histinfer.engine.step import Settings, Weights, clearance, forecast_error, new_weights, propose
 
 NLL, DISTANCE, SLOPE, STEPS = range(4)  # the columns of an outcome; SLOPE is ∂nll/∂μ
 _FIRST_COUNT = 0.01  # of the barrier
 _FIRST_DAMPING = 0.3
+_CLOSE = 0.1  # the distance from which a forecast of the minimum may be good enough
 _LEEWAY = 30.0  # how far the estimated distance may understate what a fit still gains
 
 
@@ -64,7 +65,10 @@ def _exchange(w: Point, t: Track, settings: Settings, batch: Batch, done: Mask, 
             t.rival[0, lane] = batch.rivals[job]
             begun += 1
     for j in range(len(settings.free)):  # a start is a step from the safe point, so backing away mends it
-        start, safe = w.theta[j], splat(settings.safe[j]) if settings.free[j] else w.theta[j]
+        start = safe = w.theta[j]
+        if settings.free[j]:
+            start, safe = max(settings.lower[j], min(settings.upper[j], start)), splat(settings.safe[j])
+            w.theta[j] = start
         t.theta[j], t.step[j] = where(done, safe, t.theta[j]), where(done, start - safe, t.step[j])
     return begun
 
@@ -148,6 +152,10 @@ def descend(m: Arrays, buffer: Floats, settings: Settings, batch: Batch) -> None
         best, barrier = where(taken, value, best), where(taken, new_barrier, barrier)
         distance, length = where(taken, new_distance, distance), where(taken, new_length, 0.4 * length)
         remaining = distance * (1.0 + damping) + where(count > last_count, gap, 0.0)
+        if m.linear and lane_bits(distance < _CLOSE):
+            remaining = where(
+                distance < _CLOSE, min(remaining, forecast_error(m, w, s, v, settings)), remaining
+            )
         converged = taken & (remaining < tolerance)
         t.outcome[NLL], t.outcome[STEPS] = best - where(converged, distance, 0.0), steps
         t.outcome[DISTANCE] = where(taken, remaining, where(first, math.inf, t.outcome[DISTANCE]))
@@ -157,3 +165,5 @@ def descend(m: Arrays, buffer: Floats, settings: Settings, batch: Batch) -> None
         hopeless = taken & (_LEEWAY * remaining < best - t.rival[0])
         done = (converged | hopeless | stuck | (steps >= settings.patience)) & (t.job[0] >= 0.0)
         _advance(m, w, s, v, t, settings, taken, length)
+        for j in range(n if m.linear and lane_bits(converged) else 0):  # the forecast is of the step's end
+            t.theta[j] = where(converged, w.theta[j], t.theta[j])

@@ -49,12 +49,10 @@ def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
         first + np.argmax(nominal[first:stop])
         for first, stop in m.groups[groups][["cell", "cell_stop"]].tolist()
     ]
-    points = np.tile(base, (len(_GRID), 1))
-    factors = np.empty((len(cells), len(m.pulls), len(_GRID)))
-    for i, j in enumerate(m.pulls):
-        points[:, j] = _GRID
-        factors[:, i] = yields(points)[:, cells].T
-        points[:, j] = 0
+    moving = _strong_pulls(m, base, cells, yields)
+    points = np.tile(base, (len(moving), len(_GRID), 1))
+    points[np.arange(len(moving)), :, moving] = _GRID
+    factors = np.array([yields(along)[:, cells] for along in points]).transpose(2, 0, 1)
 
     levers, absorbing = [], _absorbing_bins(m, base, yields)
     for g, cell, factor in zip(groups, cells, factors, strict=True):
@@ -62,16 +60,28 @@ def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
             continue
         factor /= nominal[cell]
         strong = np.abs(factor[:, np.abs(_GRID) <= 1] - 1).max(axis=1) > 0.1
-        pulls, factor, b = m.pulls[strong].astype(np.intp), factor[strong], int(m.cells["bin"][cell])
+        pulls, factor, b = moving[strong], factor[strong], int(m.cells["bin"][cell])
         # Where a free normalisation makes up for it, a lever can replace the whole bin, or cancel it.
         up = (0.6,) if absorbing[b] else (0, 0.6) if wildness[g] > _VERY_WILD else (0,)
         down = (1.0,) if absorbing[b] else (0,)
         depth = factor[:, np.abs(_GRID) <= 2].min(axis=1)
-        for flipped in [None, *(i for i in np.argsort(depth)[:2] if depth[i] < 0)]:
-            signed = np.where((np.arange(len(pulls)) == flipped)[:, None], -factor, factor)
-            shares = up if flipped is None else down
-            levers.append(Lever(b, pulls, datum[pulls], *_optima(signed), np.log(nominal[cell]), shares))
+        alpha, log_factor = _optima(factor)
+        levers.append(Lever(b, pulls, datum[pulls], alpha, log_factor, np.log(nominal[cell]), up))
+        for i in (
+            i for i in np.argsort(depth)[:2] if depth[i] < 0
+        ):  # with this pull where its factor is negative
+            flipped, rows = (alpha.copy(), log_factor.copy()), slice(i * len(_GRID), (i + 1) * len(_GRID))
+            flipped[0][rows], flipped[1][rows] = _optima(-factor[i : i + 1])
+            levers.append(Lever(b, pulls, datum[pulls], *flipped, np.log(nominal[cell]), down))
     return levers
+
+
+def _strong_pulls(m: Arrays, base: Floats, cells: list[int], yields: Callable[[Floats], Floats]) -> Indices:
+    """The pulls that change one of these cells by more than a tenth at ±1σ."""
+    points = np.tile(base, (2, len(m.pulls), 1))
+    points[:, np.arange(len(m.pulls)), m.pulls] = [[-1], [1]]
+    nominal, moved = yields(base)[:, cells], np.array([yields(side)[:, cells] for side in points])
+    return np.asarray(m.pulls[(np.abs(moved - nominal) > 0.1 * np.abs(nominal)).any(axis=(0, 2))], np.intp)
 
 
 def _absorbing_bins(m: Arrays, base: Floats, yields: Callable[[Floats], Floats]) -> Flags:

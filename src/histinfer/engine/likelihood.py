@@ -210,7 +210,7 @@ class Likelihood:
         A fit that will clearly end above its nll in `rivals` may stop early, and is then not judged.
         """
         init, lower, upper, free = self.box
-        theta = np.clip(starts, np.where(free, lower, -np.inf), np.where(free, upper, np.inf), order="C")
+        theta = np.array(starts, float, order="C")
         outcomes = np.empty((len(theta), 4))
         if len(theta):
             settings = Settings(

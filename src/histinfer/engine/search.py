@@ -52,6 +52,9 @@ def _retry(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -
         keep_lower(fits, rows, likelihood.descend(data, rows, starts, slack * tolerance, 10 * _PATIENCE))
     rows = np.flatnonzero(fits.failed & np.isfinite(fits.nll))
     keep_lower(fits, rows, likelihood.minuit(data, rows, fits.theta[rows], tolerance))
+    keep_lower(
+        fits, rows, likelihood.descend(data, rows, fits.theta[rows], tolerance, _PATIENCE)
+    )  # it may stop short
 
 
 def restart(

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from histinfer.engine.arrays import CODE0, Arrays, Flags, Floats, Table
 from histinfer.engine.jit import helper, inlined
 from histinfer.engine.lanes import LaneArray, Lanes, Mask, lane_bits, splat, sqrt, where
-from histinfer.engine.objective import derivatives
+from histinfer.engine.objective import column_dot, derivatives
 from histinfer.engine.probe import kinks
-from histinfer.engine.rates import TINY
+from histinfer.engine.rates import TINY, nonzero
 from histinfer.engine.scratch import Point, take
 from histinfer.engine.solve import System, newton_step
 
@@ -68,8 +68,10 @@ def clearance(m: Arrays, w: Point, b: int) -> Lanes:
 def _weigh_bins(m: Arrays, w: Point, s: System, v: Weights, count: Lanes, first: Mask) -> None:
     """Set r = 1 − n/ν and W = z/ν, with z held near n/ν where there are events."""
     for b in range(m.n_bins):
-        rate = clearance(m, w, b)
-        empty, inverse = w.data[b] == 0.0, 1.0 / rate
+        empty, rate = w.data[b] == 0.0, clearance(m, w, b)
+        if not m.guarded[b]:  # an empty bin's term is linear; near ν = 0, z/ν would hold its parameters fast
+            rate = where(empty, max(0.1, rate), rate)
+        inverse = 1.0 / rate
         ratio = (where(empty, count, w.data[b]) if m.guarded[b] else w.data[b]) * inverse
         dual = max(0.5 * ratio, v.dual[b])
         dual = where(first, 1.0, max(1e-9, where(empty, dual, min(2.0 * ratio, dual))))
@@ -190,7 +192,7 @@ def _revise(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> N
                     s.softness[j] = 1.0 / s.stiffness[j]
                     w.gradient[j] = where(stopped, -_RIGID * share * s.step[j], w.gradient[j])
         for b in range(m.n_bins):
-            s.variance[b] = clearance(m, w, b) / v.dual[b]
+            s.variance[b] = 1.0 / v.weight[b]
         newton_step(m, w, s)
 
 
@@ -207,6 +209,27 @@ def _assess(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> t
         fall = -s.force[b] / v.dual[b]  # −Δν/ν, as y = W Δν
         shrink = max(shrink, 1.15 * (fall if m.guarded[b] else where(w.data[b] > 0.0, fall, 0.0)))
     return abs(distance), 1.0 / shrink
+
+
+@helper
+def forecast_error(m: Arrays, w: Point, s: System, v: Weights, settings: Settings) -> Lanes:
+    """For linear rates: a bound on the error of nll − distance as the minimum, from the cubic terms and from
+    what was added to the Hessian. It is far below the distance, which spares a fit its last step.
+    """
+    total = splat(0.0)
+    for b in range(m.n_bins):
+        mismatch = abs(w.residual[b] - w.multiplier[b])  # |z − n/ν|
+        total += s.force[b] * s.force[b] * (abs(s.force[b]) + mismatch) / (v.weight[b] * v.dual[b])
+    for column in m.columns:
+        j = column.parameter
+        if settings.free[j]:
+            held = s.stiffness[j] > 1e3 * (1.0 + w.curvature[j])
+            if lane_bits(held):  # at a bound, from which the others' step may release it
+                released = w.gradient[j] * (w.gradient[j] + column_dot(m, w, column, s.force)) < 0.0
+                total += where(held & released, 1.0, splat(0.0))
+            p, relative = s.step[j], min(1.0, abs(s.step[j] / nonzero(w.theta[j])))
+            total += p * p * (s.stiffness[j] - w.curvature[j] * (1.0 - relative))
+    return 1.5 * total
 
 
 @helper

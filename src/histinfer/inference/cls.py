@@ -7,9 +7,11 @@ from histinfer.inference.frequentist import expected_band, probability
 from histinfer.inference.run import run
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.auto import choose
-from histinfer.methods.calculator import Calculator, Goal, calculator_for
+from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, Goal, calculator_for
 from histinfer.methods.hypotest import HypoTest, Question
 from histinfer.results.verbs import ClsResult
+
+_FAR = -20  # a ln CLs below this decides nothing, and is not worth a long run
 
 
 def cls(model: Any, **options: Any) -> ClsResult:
@@ -31,7 +33,10 @@ def cls_of(analysis: Analysis) -> ClsResult:
         return frequentist.band_goals(test, "cls", precision)
 
     def goals(test: HypoTest) -> list[Goal]:
-        observed = [Goal(test.observed_log_p(rule), precision) for rule in ("cls", options.rule)]
+        log_ps = [test.observed_log_p(rule) for rule in ("cls", options.rule)]
+        observed = [
+            Goal(log_p, precision, FULL_EFFORT if log_p.value > _FAR else BAND_EFFORT) for log_p in log_ps
+        ]
         return observed + (band_goals(test) if expecting is analysis else [])
 
     calculator = calculator_for(analysis, Question.EXCLUSION, choice.method)

@@ -75,7 +75,7 @@ def fit_of(analysis: Analysis, correlated: int = MOST_CORRELATED) -> FitResult:
 def _profile(analysis: Analysis) -> Profile:
     """The stated lower bound on the strength holds, even a negative one, and so does a fixed strength."""
     likelihood = analysis.model.likelihood
-    if not likelihood.box.free[likelihood.poi]:
+    if not (analysis.model.poi and likelihood.box.free[likelihood.poi]):
         return Profile(likelihood, analysis.model.data)
     floor = float(likelihood.box.lower[likelihood.poi])
     return (

@@ -142,8 +142,10 @@ class Profile:
 
     @cached_property
     def free(self) -> Fits:
-        """The fit with the strength free."""
-        return self._lowest(self.likelihood, None)
+        """The best fit, with the strength free unless the likelihood fixes it."""
+        init, _, _, free = self.likelihood.box
+        poi = self.likelihood.poi
+        return self._lowest(self.likelihood, None) if free[poi] else self.at(float(init[poi]))
 
     @property
     def mu_hat(self) -> float:

@@ -198,6 +198,9 @@ def flatten(channels: list[Channel], sets: dict[str, ParameterSet], interpolatio
         poissons=poissons,
         pulls=pulls,
         guarded=guarded,
+        linear=bool(not len(pulls) and not guarded.any() and np.bincount(owner, minlength=1).max() <= 1)
+        and interpolation.clip_bin_data is None
+        and interpolation.clip_sample_data is None,
         exposure=np.ones(n_bins),
         probe_factors=np.ascontiguousarray(probe_factors),
         **layout,

@@ -117,13 +117,25 @@ class Hybrid:
     def drawn(self) -> Flags:
         return np.pad(~self.prior.control, (0, len(self.observed) - len(self.prior.control)))
 
-    def _shifts(self, tilts: Floats) -> Floats:
-        return np.clip([self.prior.response(growth - 1) for growth in _growth(tilts)], -30, 30)
+    def _moved(self, shifts: Floats) -> Floats:
+        return self.prior.shifted(np.tile(self.prior.centre, (len(shifts), 1)), shifts)
+
+    def _shifts(self, likelihood: Likelihood, tilts: Floats) -> Floats:
+        """Each is cut short where it would carry the prior's centre to a negative rate."""
+        shifts = np.clip([self.prior.response(growth - 1) for growth in _growth(tilts)], -30, 30)
+        blocked = (likelihood.rates(self._moved(shifts)) < 0).any(axis=1)
+        share = np.zeros((np.count_nonzero(blocked), 1))
+        for step in 0.5 ** np.arange(1, 17 if len(share) else 0):
+            share += step * (likelihood.rates(self._moved((share + step) * shifts[blocked])) >= 0).all(
+                axis=1, keepdims=True
+            )
+        shifts[blocked] *= share
+        return np.asarray(shifts)
 
     def moments(self, likelihood: Likelihood, direction: Floats, strengths: Floats) -> tuple[Floats, Floats]:
         direction, nudge = direction[: likelihood.n_bins], 1e-3 / np.abs(direction).max()
         tilts = np.outer(np.concatenate([strengths, strengths + nudge]), direction)
-        theta = self.prior.shifted(np.tile(self.prior.centre, (len(tilts), 1)), self._shifts(tilts))
+        theta = self._moved(self._shifts(likelihood, tilts))
         means, nudged = np.split(np.clip(likelihood.rates(theta), 0, 1e100) * _growth(tilts), 2)
         # In an exponential family the variance is the slope of the mean. Far tails of the prior do not enter it.
         slope = (nudged - means) @ direction / nudge
@@ -135,7 +147,7 @@ class Hybrid:
         prior, tilts = self.prior, tilts[:, : likelihood.n_bins]
         theta, which = prior.draw(likelihood, rng, size), rng.integers(len(tilts), size=size)
         if len(tilts) > 1:
-            shifts = self._shifts(tilts)
+            shifts = self._shifts(likelihood, tilts)
             theta = prior.shifted(theta, shifts[which])
         rates = np.maximum(likelihood.rates(theta), 0)
         data = np.tile(self.observed, (size, 1))

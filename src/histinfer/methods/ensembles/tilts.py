@@ -42,18 +42,24 @@ def tilts_towards(
     mean, width = (float(value[0]) for value in source.moments(likelihood, d, np.zeros(1)))
     if width == 0:
         return []
-    coarse = np.concatenate([[0], np.geomspace(0.02, 300, 16) / width])
-    means, widths = source.moments(likelihood, d, coarse)
-    # The margin of 0.3σ makes a threshold at the edge of what is possible, such as no events, reachable.
-    reach = np.maximum.accumulate(np.nan_to_num(means + 0.3 * widths, nan=-np.inf))
-    tilts, last = [], 0.0
+
+    def reach(strengths: Floats) -> Floats:
+        """The margin of 0.3σ makes a threshold at the edge of what is possible, such as no events, reachable."""
+        means, widths = source.moments(likelihood, d, strengths)
+        return np.maximum.accumulate(np.nan_to_num(means + 0.3 * widths, nan=-np.inf))
+
+    coarse = np.concatenate([[0], np.geomspace(0.1, 1e5, 21) / width])
+    reached, tilts, last = reach(coarse), [], 0.0
     for threshold in sorted(thresholds):
-        above = int(np.searchsorted(reach, threshold))
-        if not 0 < above < len(coarse):
+        if not reached[0] < threshold <= reached[-1]:
             continue
-        fine = np.linspace(coarse[above - 1], coarse[above], 8)
-        means, widths = source.moments(likelihood, d, fine)
-        strength = float(np.interp(threshold, np.maximum.accumulate(means + 0.3 * widths), fine))
+        grid, values = coarse, reached
+        while (
+            grid[(above := np.clip(np.searchsorted(values, threshold), 1, len(grid) - 1))] - grid[above - 1]
+        ) * width > 0.5:
+            grid = np.linspace(grid[above - 1], grid[above], 9)
+            values = reach(grid)
+        strength = float(np.interp(threshold, values, grid))
         distance = np.sqrt(strength * max(threshold - mean, 0))
         if distance > last + _NEAR:
             # T only resembles q, so far out some of the tail lies well short of the threshold.
