@@ -52,5 +52,7 @@ class EmpiricalDistribution(Adapter):
         else:  # every experiment gives the same value
             self.values, self.weights = np.array([distribution.quantile(0.5)]), np.ones(1)
         size = size or max(len(self.values), 2000)
-        places = np.searchsorted(np.cumsum(self.weights), (np.arange(size) + 0.5) / size)
-        self.samples = tensor(self.values[np.minimum(places, len(self.values) - 1)])
+        # Resampled in rising order, every tail keeps its weight to within one sample.
+        order = np.argsort(self.values) if np.ptp(self.weights) else np.arange(len(self.values))
+        places = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(size) + 0.5) / size)
+        self.samples = tensor(self.values[order[np.minimum(places, len(self.values) - 1)]])

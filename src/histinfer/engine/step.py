@@ -76,7 +76,8 @@ def _weigh_bins(m: Arrays, w: Point, s: System, v: Weights, count: Lanes, first:
         dual = max(0.5 * ratio, v.dual[b])
         dual = where(first, 1.0, max(1e-9, where(empty, dual, min(2.0 * ratio, dual))))
         w.residual[b], w.multiplier[b] = m.exposure[b] - ratio, m.exposure[b] - dual
-        v.dual[b], v.weight[b], s.variance[b] = dual, dual * inverse, rate / dual
+        v.dual[b], v.weight[b] = dual, dual * inverse
+        s.variance[b] = 1.0 / v.weight[b]
 
 
 @helper
