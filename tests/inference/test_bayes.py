@@ -277,3 +277,18 @@ def test_both_peaks_of_a_one_sided_systematic_count(parts: int) -> None:
     assert result.limit_obs == pytest.approx(
         np.interp(0.95 * total[-1], total, mus), abs=0.003 + 4 * result.limit_error
     )
+
+
+@pytest.mark.parametrize("parts", [1, 4])
+def test_a_negative_signal_is_followed_as_far_as_the_background_allows(parts: int) -> None:
+    """Without events the strength is the background, less an exponential variable."""
+    step = math.exp(0.2 / parts**0.5)
+    pulls = [modifier("normsys", f"a{i}", {"hi": step, "lo": 1 / step}) for i in range(parts)]
+    background = stats.lognorm(0.2, scale=5).ppf((np.arange(20_000) + 0.5) / 20_000)
+
+    def above(mu: float) -> float:
+        return float(-np.expm1(-np.maximum(background - mu, 0)).mean())
+
+    truth = optimize.brentq(lambda mu: above(mu) - 0.05 * above(0), 0, 20)
+    result = limit(counting(0, 5, pulls, s=-1))
+    assert result.limit_obs == pytest.approx(truth, abs=0.003 + 4 * result.limit_error)

@@ -24,16 +24,26 @@ from histinfer.toys.threads import serial_blas
 
 REVISION = 1
 _LENGTH = 16  # draws from a chain
-_LEAST_OVERLAP = 0.3
+_LEAST_OVERLAP = 0.2
+SCOUTS = 128
 _DISAGREEMENT = 3.5  # chance gives this ratio of variances between lanes and within them once in a hundred
 
 
-def _node(analysis: Analysis, mu: float) -> tuple[Chains, Floats]:
-    """Chains on L(μ, θ), and du/dμ of its peak."""
+def carried(analysis: Analysis, low: float, high: float) -> Floats:
+    """Those of some draws at `low` under which no rate is negative at `high`, as a negative signal can make it."""
+    likelihood = analysis.likelihood
+    theta = likelihood.at(_node(analysis, low)[0].draw(likelihood, np.random.default_rng(0), SCOUTS), high)
+    return theta[np.isfinite(likelihood.nll(theta, analysis.model.data))]
+
+
+def _node(analysis: Analysis, mu: float, below: float = 0.0) -> tuple[Chains, Floats]:
+    """Chains on L(μ, θ), and du/dμ of its peak. If no fit finds an allowed point, a draw at `below` gives one."""
 
     def make() -> tuple[Chains, Floats]:
         likelihood, measured = analysis.likelihood, np.ones(analysis.likelihood.n_bins, bool)
         start = analysis.profile.theta(mu)
+        if mu and analysis.profile.at(mu).nll[0] == math.inf:
+            start = next(iter(carried(analysis, below, mu)), start)
         density = Density.of(likelihood, analysis.model.data, measured, likelihood.nuisances, start)
         if mu:  # a bridge needs the same coordinates at both ends
             density = replace(density, coordinates=_node(analysis, 0.0)[0].density.coordinates)
@@ -95,7 +105,7 @@ class Bridge:
     """The draws of one panel so far. Those that a merged store holds from other seeds come first."""
 
     def __init__(self, analysis: Analysis, low: float, high: float) -> None:
-        (first, drift), (second, later_drift) = _node(analysis, low), _node(analysis, high)
+        (first, drift), (second, later_drift) = _node(analysis, low), _node(analysis, high, low)
         self._analysis = analysis
         self._begin(BridgeJob(low, high, (first, second), (high - low) * (drift + later_drift) / 2))
 

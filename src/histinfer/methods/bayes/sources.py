@@ -8,7 +8,7 @@ import numpy as np
 
 from histinfer.engine.arrays import Flags, Floats
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.bayes.bridge import Bridge
+from histinfer.methods.bayes.bridge import SCOUTS, Bridge, carried
 from histinfer.methods.bayes.panels import POINTS, Panel
 from histinfer.methods.distribution import Estimate
 
@@ -63,12 +63,17 @@ class Sampled:
         profile, scale = self._analysis.profile, self._analysis.scale
         tried = edge * np.array([2, 1.5, 1.25, 1.1]) if edge else scale * 2.0 ** np.array([6, 4, 3, 2, 1, 0])
         for high in tried.tolist():
-            rise = profile.at(high).nll[0] - profile.at(edge).nll[0]
+            rise = float(profile.at(high).nll[0]) - float(profile.at(edge).nll[0])
             if (rise < 8) if edge else (abs(rise) < 1.5):
                 return [high]
-        while profile.at(high).nll[0] == math.inf and high - edge > 1e-3 * max(edge, scale):
-            high = (edge + high) / 2  # a signal that is negative makes a rate so
-        return [high] if profile.at(high).nll[0] < math.inf else []
+        high = max(high, 2 * edge)
+        while high - edge > 1e-4 * max(edge, scale):
+            if profile.at(high).nll[0] < math.inf and high <= 1.1 * max(edge, scale):
+                return [high]
+            if profile.at(high).nll[0] == math.inf and len(carried(self._analysis, edge, high)) > SCOUTS / 10:
+                return [high]
+            high = (edge + high) / 2
+        return []  # every larger strength makes a rate negative
 
     def panels(self, spans: Sequence[Span]) -> list[Panel]:
         self._analysis.profile.prepare(edge for span in spans for edge in span)

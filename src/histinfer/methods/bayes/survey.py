@@ -19,7 +19,7 @@ Goals = Sequence[tuple[Estimate, float]]  # each with the error that is wanted o
 # The probability in the last factor e of strength, as a share of that beyond the limit:
 _NEGLIGIBLE = 2e-4  # the search ends here
 _HARMLESS = 2e-3  # a tail that stays at this level moves a limit by about 0.1% for each factor of ten
-_MOST_PANELS = 200
+_MOST_PANELS = 300
 
 
 class Survey:
