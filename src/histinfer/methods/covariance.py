@@ -13,6 +13,7 @@ from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Likelihood
 
 _STEP = 1e-5
+_BATCH, _LARGE = 128, 200  # shared parameters
 _FLAT = 1e-8  # an eigenvalue of the scaled Hessian that differences cannot tell from 0
 _PRESSED = 1e-3  # a bound holds a parameter that would otherwise move on by this many σ
 
@@ -33,7 +34,9 @@ class Covariance:
     @property
     def errors(self) -> Floats:
         """0 for a fixed parameter, and infinite for one that the data do not determine."""
-        return width(np.sum(self.shifts**2, axis=0), np.sum(self.flat**2, axis=0)) + self.one_sided
+        return (
+            width(*(np.einsum("ij,ij->j", rows, rows) for rows in (self.shifts, self.flat))) + self.one_sided
+        )
 
     def among(self, chosen: Indices) -> Floats:
         """The covariance matrix of these parameters."""
@@ -78,8 +81,8 @@ def _steps(likelihood: Likelihood, theta: Floats) -> Floats:
     return np.asarray(_STEP * np.maximum(np.abs(theta), unit))
 
 
-def _bends(likelihood: Likelihood, data: Floats, theta: Floats, moves: Floats) -> tuple[Floats, Floats]:
-    """The gradient; and for each row of `moves` its change, with each parameter's span within the bounds."""
+def _bends(likelihood: Likelihood, data: Floats, theta: Floats, moves: Floats) -> Floats:
+    """For each row of `moves`: the change of the gradient, and each parameter's span within the bounds."""
     _, lower, upper, _ = likelihood.box
     down, up = moves * (theta - moves >= lower), moves * (theta + moves <= upper)
     nll, gradients = likelihood.nll_and_gradient(np.vstack([theta - down, theta + up, theta]), data)
@@ -88,17 +91,47 @@ def _bends(likelihood: Likelihood, data: Floats, theta: Floats, moves: Floats) -
     gradients[~possible] = gradients[-1]
     low, high = np.split(gradients[:-1], 2)
     spans = down * possible[: len(moves), None] + up * possible[len(moves) : -1, None]
-    return gradients[-1], np.stack([high - low, np.where(spans > 0, spans, np.inf)])
+    return np.stack([high - low, np.where(spans > 0, spans, np.inf)])
+
+
+def _shared_rows(
+    likelihood: Likelihood, data: Floats, theta: Floats, shared: Indices, step: Floats
+) -> Floats:
+    """∂²nll/∂shared ∂θ, a few rows at a time."""
+    rows = np.empty((len(shared), len(theta)))
+    for first in range(0, len(shared), _BATCH):
+        some = shared[first : first + _BATCH]
+        changes, spans = _bends(
+            likelihood, data, theta, _moves(some, np.empty((0, 0), int), len(theta)) * step
+        )
+        rows[first : first + _BATCH] = changes / spans[np.arange(len(some)), some, None]
+    return rows
 
 
 def _roots(matrix: Floats, diagonal: Floats, used: Flags) -> tuple[Floats, Floats]:
     """Rows whose outer products sum to the inverse of `matrix[used, used]`, and its flat directions."""
-    scale = np.sqrt(np.where(diagonal == 0, 1, np.abs(diagonal)))[..., None, :]
-    both = used[..., None, :] & used[..., None]
-    scaled = np.where(both, matrix / scale / scale.swapaxes(-1, -2), np.eye(used.shape[-1]))
-    values, vectors = np.linalg.eigh((scaled + scaled.swapaxes(-1, -2)) / 2)
-    rows, curved = vectors.swapaxes(-1, -2) * used[..., None, :] / scale, values[..., None] > _FLAT
+    scale = used[..., None, :] / np.sqrt(np.where(diagonal == 0, 1, np.abs(diagonal)))[..., None, :]
+    scaled = matrix + matrix.swapaxes(-1, -2)
+    scaled *= scale / 2
+    scaled *= scale.swapaxes(-1, -2)
+    np.einsum("...ii->...i", scaled)[~used] = 1
+    if matrix.ndim == 2 and len(matrix) > _LARGE and (rows := _inverse_factor(scaled)) is not None:
+        rows *= scale
+        return rows, np.zeros(rows.shape)
+    values, vectors = np.linalg.eigh(scaled)
+    rows, curved = vectors.swapaxes(-1, -2) * scale, values[..., None] > _FLAT
     return rows * curved / np.sqrt(np.maximum(values, _FLAT))[..., None], rows * ~curved
+
+
+def _inverse_factor(matrix: Floats) -> Floats | None:
+    """L⁻¹ of the Cholesky factor, at a tenth of the cost of eigenvectors; None if a direction may be flat."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    factor, trouble = dpotrf(matrix.T, lower=True)
+    if trouble:
+        return None
+    inverse = np.asarray(dtrtri(factor, lower=True, overwrite_c=True)[0])
+    return inverse if np.linalg.norm(inverse) ** 2 < 1 / _FLAT else None
 
 
 def _spread(table: Indices, blocks: Floats, size: int) -> Floats:
@@ -112,10 +145,12 @@ def covariance(likelihood: Likelihood, data: Floats, theta: Floats) -> Covarianc
     """A parameter that the fit presses against its bound counts as constant for all others."""
     shared, table, home = _grouping(likelihood)
     size, n, step = len(theta), len(shared), _steps(likelihood, theta)
-    gradient, (changes, spans) = _bends(likelihood, data, theta, _moves(shared, table, size) * step)
-    rows = changes[:n] / spans[np.arange(n), shared, None]  # ∂²/∂shared ∂θ
-    ranks = n + np.arange(len(table))
-    blocks = changes[n:, table].transpose(2, 0, 1) / spans[ranks[:, None], table].T[:, :, None]
+    gradient, rows = (
+        likelihood.nll_and_gradient(theta, data)[1][0],
+        _shared_rows(likelihood, data, theta, shared, step),
+    )
+    changes, spans = _bends(likelihood, data, theta, _moves(shared[:0], table, size) * step)
+    blocks = changes[:, table].transpose(2, 0, 1) / spans[np.arange(len(table))[:, None], table].T[:, :, None]
     diagonal = np.zeros(size + 1)
     diagonal[table], diagonal[shared] = np.einsum("bkk->kb", blocks), rows[np.arange(n), shared]
 
@@ -127,12 +162,21 @@ def covariance(likelihood: Likelihood, data: Floats, theta: Floats) -> Covarianc
     local, local_flat = _roots(blocks, diagonal[table.T], used[table.T])
     # How far each local shift follows a shared parameter: (bins, rows, shared).
     follow = local @ rows[:, table].transpose(2, 1, 0)
-    carried = -_spread(table, follow.swapaxes(1, 2) @ local, size)
-    carried[np.arange(n), shared] = 1
-    schur = rows @ carried.T
+    carried = -(follow.swapaxes(1, 2) @ local).transpose(1, 2, 0)[:, table >= 0]  # (shared, local)
+    locals_ = table[table >= 0]
+    schur = rows[:, shared] + rows[:, locals_] @ carried.T
     dense, dense_flat = _roots(schur, diagonal[shared], used[shared])
+    del schur
 
-    shifts = np.vstack([dense @ carried, _spread(table, local, size)])
+    def joined(dense: Floats, local: Floats) -> Floats:
+        """Shifts of the shared parameters, which carry the local ones along; then the local ones' own."""
+        both = np.zeros((n + len(table), size))
+        if dense.any():
+            both[:n, shared], both[:n, locals_] = dense, dense @ carried
+        both[n:] = _spread(table, local, size)
+        return both
+
+    shifts = joined(dense, local)
     one_sided = np.zeros(size)
     for j in np.flatnonzero(pressed):
         column = np.zeros(size + 1)  # of the Hessian
@@ -140,13 +184,11 @@ def covariance(likelihood: Likelihood, data: Floats, theta: Floats) -> Covarianc
             column[:-1] = rows[np.searchsorted(shared, j)]
         else:
             column[shared], column[table[:, home[j]]] = rows[:, j], blocks[home[j], table[:, home[j]] == j][0]
-        terms = shifts * column[:-1]
-        by_bin = [np.bincount(home, row) for row in terms[n:]]
-        curvature = diagonal[j] - np.sum(terms[:n].sum(axis=1) ** 2) - np.sum(np.square(by_bin))
+        by_bin = [np.bincount(home, row * column[:-1]) for row in shifts[n:]]
+        curvature = diagonal[j] - np.sum((shifts[:n] @ column[:-1]) ** 2) - np.sum(np.square(by_bin))
         # With the others profiled, nll rises as g d + h d²/2 into the allowed range.
         one_sided[j] = 1 / (outwards[j] + np.sqrt(outwards[j] ** 2 + max(curvature, 0)))
-    flat = np.vstack([dense_flat @ carried, _spread(table, local_flat, size)])
-    return Covariance(shifts, flat, n, home, np.minimum(one_sided, upper - lower))
+    return Covariance(shifts, joined(dense_flat, local_flat), n, home, np.minimum(one_sided, upper - lower))
 
 
 def before_fit(likelihood: Likelihood, widths: Floats) -> Covariance:
