@@ -201,3 +201,20 @@ def test_an_empty_bin_without_background_does_not_hold_the_strength_at_zero(modi
 
 def test_a_fit_keeps_a_fixed_strength():
     assert histinfer.fit(TWO_BINS, fix=["mu=3"]).mle_parameters["mu"] == (3,)
+
+
+@pytest.mark.parametrize("mu", [4, 7, 20])
+def test_a_negative_signal_is_fitted_where_the_initial_values_give_a_negative_rate(mu):
+    slopes = np.log([1.05, 1.1, 1.08, 1.03])
+    model = counting(1, 5, *(normsys(math.exp(k), math.exp(-k), f"n{k}") for k in slopes), s=-1)
+    width = np.linalg.norm(slopes)
+
+    def lowest(mu):
+        edge = math.log(max(mu, 1e-9) / 5) / width
+        return minimize_scalar(
+            lambda t: deviance(1, 5 * math.exp(width * t) - mu) + t**2, bounds=(max(edge, -9), 30)
+        ).fun
+
+    wanted = pytest.approx(lowest(mu) - lowest(0), abs=2e-3)
+    assert asymptotic("cls", model, statistic="tev", test_poi=mu).q_obs == wanted
+    assert histinfer.q_values(model, [[1, 0, 0, 0, 0]], mu, "tev")[0] == wanted

@@ -116,6 +116,13 @@ class Likelihood:
         free[self.poi] = False
         return free
 
+    def landmarks(self) -> Floats:
+        """Points with every free factor at 1 and every free pull at −1, 0 and 1: what is 0 at all of them stays 0."""
+        free = self.box.free
+        points = np.tile(np.where(free, 1.0, self.box.init), (3, 1))
+        points[:, self.pulls[free[self.pulls]]] = [[-1], [0], [1]]
+        return points
+
     @property
     def counted(self) -> Flags:
         """The data that are Poisson counts."""

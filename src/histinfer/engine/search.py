@@ -29,6 +29,35 @@ def scatter(likelihood: Likelihood, count: int) -> Floats:
     return offsets
 
 
+def _lifted(likelihood: Likelihood, theta: Floats) -> Floats:
+    """A point near `theta` where no rate is negative, if there is one: by the shortest steps that lift them."""
+    _, lower, upper, free = likelihood.box
+    nudges = 1e-6 * np.eye(len(theta))[free]
+    for _ in range(50):
+        rates = likelihood.rates(np.vstack([theta, theta + nudges]))
+        low = rates[0] < 0
+        if not low.any() or not np.isfinite(rates).all():
+            break
+        slopes = (rates[1:, low] - rates[0, low]) / 1e-6
+        at, upwards = theta[free], slopes.sum(axis=1)
+        slopes[((at <= lower[free]) & (upwards < 0)) | ((at >= upper[free]) & (upwards > 0))] = 0
+        step = np.linalg.lstsq(slopes.T, 1e-3 - 1.1 * rates[0, low])[0]
+        theta = theta.copy()
+        theta[free] = np.clip(
+            at + step / np.abs(step / np.maximum(np.abs(at), 1)).max(initial=1), lower[free], upper[free]
+        )
+    return theta
+
+
+def _lift(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
+    """Mend the fits that never found an allowed point. Where that lies depends on the strength, not on the data."""
+    rows = np.flatnonzero(np.isinf(fits.nll))
+    if len(rows):
+        strengths, which = np.unique(fits.theta[rows, likelihood.poi], return_inverse=True)
+        starts = np.array([_lifted(likelihood, likelihood.at(likelihood.box.init, mu)) for mu in strengths])
+        keep_lower(fits, rows, likelihood.descend(data, rows, starts[which], tolerance, _PATIENCE))
+
+
 def _retry(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
     """The ladder: go on with more patience, start from nearby, start afresh, ask for less, and call Minuit."""
     init, free = likelihood.box.init, likelihood.box.free
@@ -104,6 +133,7 @@ def _flip_pulls(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: flo
 
 def deepen(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
     """Look for lower minima than `fits`, and mend the ones that failed."""
+    _lift(likelihood, data, fits, tolerance)
     if len(fits) and likelihood.box.free[likelihood.pulls].any():
         _pull_levers(likelihood, data, fits, tolerance)
         _flip_pulls(likelihood, data, fits, tolerance)

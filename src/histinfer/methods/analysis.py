@@ -107,10 +107,7 @@ class Analysis:
             raise InputError(
                 f"There is no observation in {model.describe_bin(int(np.isnan(counts).argmax()))}. Use --data asimov."
             )
-        init, free = likelihood.box.init, likelihood.box.free
-        points = np.vstack([init, np.where(free, 1.0, init), np.where(free, 1.0, init)])
-        points[2, likelihood.pulls] *= np.where(free[likelihood.pulls], -1, 1)
-        hopeless = np.flatnonzero((counts > 0) & ~likelihood.rates(points).any(axis=0))
+        hopeless = np.flatnonzero((counts > 0) & ~likelihood.rates(likelihood.landmarks()).any(axis=0))
         if len(hopeless):
             raise InputError(
                 f"There are {counts[hopeless[0]]:g} events in {model.describe_bin(hopeless[0])}, where no sample "

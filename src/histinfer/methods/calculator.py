@@ -128,7 +128,9 @@ class EnsembleCalculator(Calculator):
     def _summed(self, mu: float, sources: list[Experiments]) -> list[Weighted] | None:
         analysis, likelihood = self.analysis, self.analysis.likelihood
         relevant = analysis.remember("relevant", lambda: exact.relevant_data(analysis.model))
-        if 2.0 ** min(np.count_nonzero(relevant & sources[0].drawn), 99) > self._most:
+        if (
+            np.count_nonzero(relevant & sources[0].drawn) >= self._most.bit_length()
+        ):  # each has two outcomes or more
             return None
         found = exact.outcomes(
             [source.blocks(likelihood, relevant) for source in sources], analysis.model.data, self._most
@@ -161,7 +163,7 @@ class EnsembleCalculator(Calculator):
         band = tilts.band_thresholds(likelihood, sources[1 - i], d) if self.band and tested else []
         if not self.statistic.compares_with_best(self.question):
             return (
-                tilts.tilts_towards(likelihood, source, d, [d @ data, *band])
+                tilts.tilts_towards(likelihood, source, d, [float(d @ data), *band])
                 if tested or not discovery
                 else []
             )
@@ -170,7 +172,7 @@ class EnsembleCalculator(Calculator):
         held = self.statistic.contrast(analysis, mu)[discovery]
         best = self.statistic.contrast(analysis, analysis.profile.mu_hat)[0]
         to_best = tilts.direction(likelihood, best, held, source.drawn)
-        found = tilts.tilts_towards(likelihood, source, to_best, [to_best @ data])
+        found = tilts.tilts_towards(likelihood, source, to_best, [float(to_best @ data)])
         mirrored = [-tilt for tilt in found] if self.question is Question.INTERVAL else []
         return found + mirrored + tilts.tilts_towards(likelihood, source, d, band)
 

@@ -55,7 +55,7 @@ def _screened(data: Floats, verdicts: Verdicts) -> Flags:
         return known[rows]
 
     if len(data) <= _ALL:
-        return judge(np.arange(len(data))) == 1
+        return np.asarray(judge(np.arange(len(data))) == 1)
     low, high = 0, len(data)
     while high - low > 1:
         middle = (low + high) // 2
@@ -71,7 +71,7 @@ def _screened(data: Floats, verdicts: Verdicts) -> Flags:
         ).any():
             judge(rest)
         known[rest[known[rest] < 0]] = usual
-    return known == 1
+    return np.asarray(known == 1)
 
 
 def _holds(analysis: Analysis, question: Question, mu: float, data: Floats, verdicts: Verdicts) -> Flags:

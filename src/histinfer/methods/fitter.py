@@ -57,10 +57,6 @@ class ToyFitter:
     def best(self, mu: float, rows: Indices) -> Fits:
         held, data = self.at(mu), self.data[rows]
         fits = search.nearest(self.likelihood, data, held.theta[rows], self.tolerance)
-        if mu == 0:  # an empty bin of no rate weighs 1/ν, which can pin the first step to μ = 0
-            pinned = np.flatnonzero((held.slope[rows] < 0) & (fits.nll > held.nll[rows] - self.tolerance))
-            starts = self.likelihood.at(fits.theta[pinned], 1.0)
-            search.restart(self.likelihood, data, fits, pinned, starts, self.tolerance)
         before = fits.nll.copy()
         search.deepen(self.likelihood, data, fits, self.tolerance)
         moved = np.flatnonzero((fits.nll < before - 0.01) | bool(self.likelihood.levers))

@@ -94,8 +94,7 @@ class Model:
         if not self.poi:
             raise InputError("The model has no parameter of interest. Choose one with poi=NAME.")
         likelihood = self.likelihood
-        theta = np.tile(np.where(likelihood.nuisances, 1.0, likelihood.box.init), (2, 1))
-        theta[1, likelihood.pulls] *= np.where(likelihood.nuisances[likelihood.pulls], -1, 1)
+        theta = likelihood.landmarks()
         moved: Flags = likelihood.rates(likelihood.at(theta, 1)) != likelihood.rates(likelihood.at(theta, 0))
         return np.asarray(moved.any(axis=0))
 

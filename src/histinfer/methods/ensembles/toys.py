@@ -13,7 +13,7 @@ from histinfer.methods.analysis import Analysis
 from histinfer.methods.distribution import Weighted
 from histinfer.methods.ensembles.experiments import Experiments
 from histinfer.methods.hypotest import Question
-from histinfer.methods.statistics import Statistic
+from histinfer.methods.statistics.base import Statistic
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
 

@@ -46,9 +46,7 @@ def _least_sensitive(analysis: Analysis) -> set[str]:
     sensitivity = {name: terms[bins].sum() for name, bins in model.channels.items()}
     free = np.flatnonzero(likelihood.nuisances & ~constrained(likelihood))
     slopes = jacobian(likelihood, _generic(likelihood, likelihood.at(init, 0), free), free)
-    chosen = {
-        name for name, bins in model.channels.items() if not (model.signal_bins | (signal != 0))[bins].any()
-    }
+    chosen = {name for name, bins in model.channels.items() if not model.signal_bins[bins].any()}
     carried = 0.0
     for name in sorted(sensitivity, key=sensitivity.__getitem__):
         if slopes[model.channels[name]].any():

@@ -58,9 +58,9 @@ class Lhc(Statistic):
         self, analysis: Analysis, question: Question, mu: float
     ) -> tuple[Distribution, Distribution]:
         if question is Question.DISCOVERY:
-            q_asimov = 2 * max(analysis.asimov(mu).at(0).nll[0], 0)
+            q_asimov = 2 * max(float(analysis.asimov(mu).at(0).nll[0]), 0.0)
             return RootGaussian(math.sqrt(q_asimov), 1), RootGaussian(0, 1)
-        q_asimov = 2 * min(max(analysis.asimov(0).at(mu).nll[0], 0), 1e100) if mu else 0
+        q_asimov = 2 * min(max(analysis.asimov(0).at(mu).nll[0], 0), 1e100) if mu else 0.0
         knee = q_asimov if q_asimov > 0 and analysis.options.test_stat == "qtilde" else math.inf
         return RootGaussian(0, 1, knee), RootGaussian(math.sqrt(q_asimov), 1, knee)
 
