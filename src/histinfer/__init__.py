@@ -13,8 +13,8 @@ from histinfer.version import __version__
 if TYPE_CHECKING:
     from histinfer.inference.bayes_factor import bayes_factor
     from histinfer.inference.cls import cls
-    from histinfer.inference.coverage import coverage
     from histinfer.inference.compare import compare
+    from histinfer.inference.coverage import coverage
     from histinfer.inference.example import example
     from histinfer.inference.fit import fit
     from histinfer.inference.importing import import_workspace
@@ -35,8 +35,8 @@ __all__ = [
     "__version__",
     "bayes_factor",
     "cls",
-    "coverage",
     "compare",
+    "coverage",
     "example",
     "fit",
     "import_workspace",

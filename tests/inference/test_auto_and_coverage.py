@@ -68,3 +68,16 @@ def test_the_default_grid_ends_at_the_band():
     assert histinfer.coverage(model).poi_values[-1] == pytest.approx(
         histinfer.limit(model).limit_exp[4], rel=0.01
     )
+
+
+def test_an_empty_bin_without_background_beside_a_full_one_rules_out_the_formulae():
+    assert histinfer.limit(counting([0, 1e4], [0, 1e4], s=[1, 20]), no_band=True).limit_obs == pytest.approx(
+        2.513, rel=2e-3
+    )
+
+
+def test_the_default_checks_the_median_too():
+    default, exact = (
+        histinfer.limit(counting(40, 15, s=3), method=method) for method in ("auto", "frequentist")
+    )
+    assert default.limit_exp[2] == pytest.approx(exact.limit_exp[2], rel=0.04)

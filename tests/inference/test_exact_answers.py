@@ -163,7 +163,7 @@ def test_feldman_cousins_tables(n, b, cl, edges):
     assert (result.lower, result.upper) == pytest.approx(edges, abs=0.011)
 
 
-@pytest.mark.parametrize(("n", "b"), [(0, 2.0), (0, 3.0), (1, 4.5), (0, 5.0)])
+@pytest.mark.parametrize(("n", "b"), [(0, 2.0), (0, 3.0), (1, 4.5), (0, 5.0), (0, 4.4), (1, 4.6), (1, 5.7)])
 def test_a_feldman_cousins_interval_is_the_hull_of_the_accepted_strengths(n, b):
     k, s = np.arange(60), np.arange(0, 4, 0.001)[:, None]
     ratio = poisson.logpmf(k, s + b) - poisson.logpmf(k, np.maximum(k, b))
@@ -179,3 +179,32 @@ def test_far_hybrid_tails_are_reached_where_a_rate_of_zero_ends_the_prior():
     )
     assert exact.CLs_error == 0
     assert abs(toys.CLs_obs - exact.CLs_obs) < 4 * toys.CLs_error < 0.5 * exact.CLs_obs < 1e-10
+
+
+@pytest.mark.parametrize("statistic", ["lhc", "lep", "tev"])
+@pytest.mark.parametrize("method", ["frequentist", "hybrid"])
+def test_a_negative_signal_is_excluded_where_its_rate_ends(statistic, method):
+    model = counting(9, 10, s=-2)
+    wanted = brentq(lambda mu: poisson.sf(8, 10 - 2 * mu) / poisson.sf(8, 10) - 0.05, 0, 4.9)
+    result = histinfer.limit(model, statistic=statistic, method=method)
+    assert result.limit_obs == pytest.approx(wanted, rel=1e-4)
+    assert result.limit_exp[4] < 5
+    beyond = histinfer.cls(model, statistic=statistic, method=method, test_poi=6)
+    assert (beyond.CLs_obs, *beyond.CLs_exp) == pytest.approx([0] * 6, abs=1e-12)
+
+
+def test_a_signal_that_cancels_the_background_at_strength_one_is_usable():
+    assert 0 < histinfer.limit(counting([4, 1], [5, 2], s=[3, -2])).limit_obs < 1
+
+
+@pytest.mark.parametrize("toys", [None, 2000])
+def test_expected_z_is_infinite_where_an_event_without_background_is_likely(toys):
+    result = histinfer.significance(counting([9, 0], [8, 0], s=[6, 0.3]), toys=toys)
+    assert [z is None for z in result.Z_exp] == [
+        False,
+        False,
+        False,
+        True,
+        True,
+    ]  # e^−0.3 = 74% see none there
+    assert result.notes

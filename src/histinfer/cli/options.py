@@ -42,7 +42,7 @@ INPUT: Parameters = [
     option("--point", metavar="NAME", help="Pick one point of the patchset."),
 ]
 METHOD: Parameters = [
-    choice("method", "The formulae, an ensemble of experiments, or Bayes."),
+    choice("method", "The formulae, toys (frequentist, or hybrid after Cousins and Highland), or Bayes."),
     choice("statistic", "The test statistic."),
     option(
         "--control",

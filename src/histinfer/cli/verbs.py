@@ -15,6 +15,8 @@ from histinfer.errors import InputError
 def _answer(verb: str, workspace: str, calctype: str | None = None, **given: Any) -> None:
     if workspace == "-" and sys.stdin.isatty():
         raise click.UsageError("Name a workspace, or pipe one in.")
+    if extra := click.get_current_context().args:
+        raise click.UsageError(f"Name one workspace. If {extra[0]} is a patch, put -p before it.")
     output = Output.taken_from(workspace, given)
     if verb == "fit" and output.extras:
         given["details"] = True
@@ -42,6 +44,7 @@ def _command(verb: str, summary: str, example: str, *parameters: click.Parameter
     return click.Command(
         verb,
         callback=partial(_answer, verb),
+        context_settings={"allow_extra_args": True},
         params=[*o.INPUT, *parameters, *o.RUNNING, *o.OUTPUT],
         help=f"{summary}\n\nWORKSPACE is a pyhf JSON file (- or none: standard input), or the top-level HistFactory "
         f"XML file.\n\n\b\nExample:\n  histinfer {verb} {example}",

@@ -72,7 +72,8 @@ def _retry(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -
         spread = np.random.default_rng(1).standard_normal((16, len(init))) * np.linspace(0, 2, 16)[:, None]
         return np.where(free, init + spread, theta[:, None])
 
-    for rung, slack in ((onward, 1), (nearby, 1), (afresh, 1), (onward, 1), (onward, 10), (nearby, 10)):
+    strict = [(rung, 1) for rung in (onward, nearby, afresh, onward)]
+    for rung, slack in strict + [(rung, 10) for rung in (onward, onward, nearby) * 4]:
         rows = np.flatnonzero(fits.failed)
         if not len(rows):
             return

@@ -11,7 +11,7 @@ from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, G
 from histinfer.methods.hypotest import HypoTest, Question
 from histinfer.results.verbs import ClsResult
 
-_FAR = -20  # a ln CLs below this decides nothing, and is not worth a long run
+_FAR = -9  # a ln CLs below this decides nothing, and is not worth a long run
 
 
 def cls(model: Any, **options: Any) -> ClsResult:
@@ -35,7 +35,7 @@ def cls_of(analysis: Analysis) -> ClsResult:
     def goals(test: HypoTest) -> list[Goal]:
         log_ps = [test.observed_log_p(rule) for rule in ("cls", options.rule)]
         observed = [
-            Goal(log_p, precision, FULL_EFFORT if log_p.value > _FAR else BAND_EFFORT) for log_p in log_ps
+            Goal(log_p, precision, FULL_EFFORT if log_p.value > _FAR else 2 * BAND_EFFORT) for log_p in log_ps
         ]
         return observed + (band_goals(test) if expecting is analysis else [])
 

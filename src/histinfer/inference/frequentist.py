@@ -22,6 +22,10 @@ _BINS = 40
 
 def made_by(analysis: Analysis, choice: Choice, **more: Any) -> dict[str, Any]:
     """The fields of `Result`."""
+    if choice.method == "asymptotic" and analysis.bare_signal(analysis.scale) > 0.01:
+        analysis.tally.note(
+            "The formulae do not hold: the signal reaches bins without background. Use an ensemble."
+        )
     uses_prior = choice.method == "hybrid" or (
         choice.method == "asymptotic" and analysis.options.statistic == "lep"
     )
@@ -41,9 +45,9 @@ def sharpened(calculator: Calculator, mu: float, goals: Callable[[HypoTest], Seq
     return test
 
 
-def band_goals(test: HypoTest, rule: str, precision: float) -> list[Goal]:
+def band_goals(test: HypoTest, rule: str, precision: float, wanted: Sequence[int] = SIGMAS) -> list[Goal]:
     """Three times the precision; in a far tail that is held on Z, to which ln p is ever more sensitive."""
-    edges = [test.expected_log_p(sigmas, rule) for sigmas in SIGMAS]
+    edges = [test.expected_log_p(sigmas, rule) for sigmas in wanted]
     return [
         Goal(edge, 3 * precision * max(1, math.sqrt(-min(edge.value, 0) / 4)), BAND_EFFORT) for edge in edges
     ]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from histinfer.errors import InputError
 from histinfer.inference import frequentist
 from histinfer.inference.run import run
 from histinfer.methods.analysis import Analysis
@@ -33,6 +34,15 @@ def _filled_in(analysis: Analysis, method: str, tests: list[HypoTest]) -> list[H
 
 def interval_of(analysis: Analysis) -> IntervalResult:
     analysis.require_testable()
+    if analysis.options.test_stat != "qtilde":
+        raise InputError(
+            "An interval orders by t̃, which stops the fitted strength at 0. Leave out test_stat."
+        )
+    likelihood = analysis.model.likelihood
+    if likelihood.box.lower[likelihood.poi] < 0 and analysis.profile.mu_hat < 1e-6 * analysis.scale:
+        analysis.tally.note(
+            f"The interval takes {analysis.model.poi} as 0 or more. `fit` allows its negative values."
+        )
     if analysis.options.method == "bayes":
         from histinfer.inference.bayes import bayesian_interval
 

@@ -44,7 +44,7 @@ def q_values(
     def one_chunk(_: None, rows: Floats) -> Chunk:
         return evaluate(chosen, likelihood, rows, question, float(poi), TOY_TOLERANCE)
 
-    size = chunk_size(likelihood)
+    size = chunk_size(likelihood, chosen.cost)
     chunks = Runner(seed=0, threads=threads).map(
         one_chunk, None, np.split(data, range(size, len(data), size))
     )

@@ -1,5 +1,7 @@
 """`significance`: the test of background alone."""
 
+import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -27,8 +29,7 @@ def significance(model: Any, **options: Any) -> SignificanceResult:
 def require_background(analysis: Analysis) -> None:
     """Refuse events that background alone cannot give: p0 would be 0."""
     model = analysis.model
-    rates = analysis.likelihood.rates(analysis.profile.theta(0))[0]
-    unexplained = np.flatnonzero((rates == 0) & (model.data[: len(rates)] > 0))
+    unexplained = np.flatnonzero(analysis.bare_bins & (model.data[: analysis.likelihood.n_bins] > 0))
     if len(unexplained):
         raise InputError(
             f"There are events in {model.describe_bin(unexplained[0])}, which has no background, so p0 is 0 and "
@@ -37,11 +38,15 @@ def require_background(analysis: Analysis) -> None:
 
 
 def _expected(analysis: Analysis, method: str, precision: float) -> tuple[float | None, ...]:
+    """An edge is infinite where that share of the experiments has an event in a bin without background."""
+    mu = float(analysis.options.test_poi)
+    edges = [sigmas for sigmas in SIGMAS if NormalDist().cdf(-sigmas) < math.exp(-analysis.bare_signal(mu))]
+    if len(edges) < len(SIGMAS):
+        analysis.tally.note("The signal reaches bins without background, where one event makes Z infinite.")
     calculator = calculator_for(analysis, Question.DISCOVERY, method)
-    test = frequentist.sharpened(
-        calculator, float(analysis.options.test_poi), lambda t: frequentist.band_goals(t, "cls", precision)
-    )
-    return tuple(map(finite, sorted(significance_of(test.expected_log_p(sigmas).value) for sigmas in SIGMAS)))
+    test = frequentist.sharpened(calculator, mu, lambda t: frequentist.band_goals(t, "cls", precision, edges))
+    found = sorted(significance_of(test.expected_log_p(sigmas).value) for sigmas in edges)
+    return (*map(finite, found), *[None] * (len(SIGMAS) - len(edges)))
 
 
 def significance_of_excess(analysis: Analysis) -> SignificanceResult:

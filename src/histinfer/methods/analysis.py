@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from histinfer.engine.arrays import Flags
 from histinfer.errors import InputError
 from histinfer.methods.fitter import Profile
 from histinfer.methods.options import Options
@@ -99,6 +100,19 @@ class Analysis:
             mu = np.sum(signal**2 / np.maximum(background + mu * signal, 1e-300)) ** -0.5
         return float(mu)
 
+    @property
+    def bare_bins(self) -> Flags:
+        """The bins in which background alone expects nothing, so that one event there is a discovery."""
+        return np.asarray(self.likelihood.rates(self.profile.theta(0))[0] == 0)
+
+    def bare_signal(self, mu: float) -> float:
+        """The events that the strength `mu` puts into those bins."""
+        return (
+            float(self.likelihood.rates(self.profile.theta(mu))[0][self.bare_bins].sum())
+            if self.bare_bins.any()
+            else 0.0
+        )
+
     def require_possible(self) -> None:
         """Refuse data whose likelihood is 0 everywhere."""
         model, likelihood = self.model, self.model.likelihood
@@ -107,7 +121,12 @@ class Analysis:
             raise InputError(
                 f"There is no observation in {model.describe_bin(int(np.isnan(counts).argmax()))}. Use --data asimov."
             )
-        hopeless = np.flatnonzero((counts > 0) & ~likelihood.rates(likelihood.landmarks()).any(axis=0))
+        points = likelihood.landmarks()
+        if likelihood.box.free[
+            likelihood.poi
+        ]:  # an interfering signal may cancel the background at one strength
+            points = np.vstack([points, likelihood.at(points, 0.5)])
+        hopeless = np.flatnonzero((counts > 0) & ~likelihood.rates(points).any(axis=0))
         if len(hopeless):
             raise InputError(
                 f"There are {counts[hopeless[0]]:g} events in {model.describe_bin(hopeless[0])}, where no sample "

@@ -20,8 +20,10 @@ from histinfer.methods.nuisance.prior import control_channels
 from histinfer.methods.statistics import statistic_named
 from histinfer.methods.statistics.lhc import RootGaussian
 
-_FIRST_TOYS = 500
+# A strength that makes a rate negative is excluded by every experiment.
+_IMPOSSIBLE = Gaussian(-math.inf, 0), Gaussian(math.inf, 0)
 FULL_EFFORT, BAND_EFFORT = 2000, 100  # the edge of a band that sits on a discrete step would never settle
+ROUGH_PRECISION = 0.08  # from here on a run is a first look, and starts smaller
 _EXACT_TOLERANCE = 1e-10
 ONE_TEST, MANY_TESTS = 2e7, 2e6  # the work that an exact sum may take, in units of `Likelihood.work`
 
@@ -67,7 +69,12 @@ class Calculator:
         key = ("observed", self.statistic.name, self.question, mu)
         return self.analysis.remember(key, lambda: self.statistic.observed(self.analysis, self.question, mu))
 
+    def _impossible(self, mu: float) -> bool:
+        return self.question is not Question.DISCOVERY and self.observed(mu) == math.inf
+
     def _formulae(self, mu: float) -> tuple[Distribution, Distribution]:
+        if self._impossible(mu):
+            return _IMPOSSIBLE
         if self.question is not Question.INTERVAL:
             return self.statistic.formulae(self.analysis, self.question, mu)
         if self.statistic.name == "lep" and self.analysis.likelihood.nuisances.any():
@@ -105,7 +112,9 @@ class EnsembleCalculator(Calculator):
         piles = dict.fromkeys(
             source for mu in new for source in self._sources[mu] if isinstance(source, Pile)
         )
-        self._grow([(pile, self.analysis.options.toys or _FIRST_TOYS) for pile in piles])
+        options = self.analysis.options
+        first = options.toys or (200 if (options.precision or 0) >= ROUGH_PRECISION else 500)
+        self._grow([(pile, first) for pile in piles])
         found = ([s.distribution if isinstance(s, Pile) else s for s in self._sources[mu]] for mu in mus)
         return [
             HypoTest(self.question, mu, self.observed(mu), both[0], both[-1])
@@ -116,10 +125,8 @@ class EnsembleCalculator(Calculator):
         return [mu, 0.0] if self.band else [0.0 if self.question is Question.DISCOVERY else mu]
 
     def _source(self, mu: float) -> Sequence[Pile | Distribution]:
-        if (
-            self.question is not Question.DISCOVERY and self.observed(mu) == math.inf
-        ):  # μ makes a rate negative
-            return [Gaussian(0, 0)]
+        if self._impossible(mu):
+            return _IMPOSSIBLE
         if mu == 0 and self.question is Question.EXCLUSION:
             return [Gaussian(self.observed(mu), 0)]
         sources = [experiments(self.analysis, self.ensemble, true) for true in self._true_strengths(mu)]
@@ -187,7 +194,10 @@ class EnsembleCalculator(Calculator):
 
         def make() -> Pile:
             mixture = np.vstack([np.zeros(analysis.likelihood.n_data), *self._tilts(mu, i, sources)])
-            size, tolerance = min(chunk_size(analysis.likelihood), self.largest_chunk), self._tolerance(mu)
+            size, tolerance = (
+                min(chunk_size(analysis.likelihood, self.statistic.cost), self.largest_chunk),
+                self._tolerance(mu),
+            )
             return Pile(
                 analysis,
                 ToyJob(

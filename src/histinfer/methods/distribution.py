@@ -18,7 +18,7 @@ def log_normal_tail(z: float) -> float:
     """ln(1 − Φ(z)). Written out because importing scipy.special would add a sixth to the command's time."""
     if z < 30:
         return math.log(0.5 * math.erfc(z / math.sqrt(2))) if z > 0 else math.log1p(-_NORMAL.cdf(z))
-    series = 1 + sum((-1) ** k * math.prod(range(1, 2 * k, 2)) / z ** (2 * k) for k in range(1, 6))
+    series = 1 + sum((-1) ** k * math.prod(range(1, 2 * k, 2)) * z ** (-2 * k) for k in range(1, 6))
     return -0.5 * z * z - math.log(z) - _LOG_ROOT_TWO_PI + math.log(series)
 
 

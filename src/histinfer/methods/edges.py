@@ -16,7 +16,7 @@ from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, G
 from histinfer.methods.distribution import Estimate
 from histinfer.methods.hypotest import HypoTest, Question
 
-_STEEP = 1.2  # a bracket over which ln p changes by more than this is too wide to interpolate
+_STEEP = 1.6  # a bracket over which ln p changes by more than this is too wide to interpolate
 _SLOPE_ERROR = 0.2
 
 
@@ -30,7 +30,7 @@ class Edge:
     precision: float
     upper: bool = True  # whether the accepted strengths lie below it
     unit: float = 0.0  # the precision is relative to the edge, or to this if that is larger
-    effort: float = FULL_EFFORT
+    expected: bool = False  # an edge of a band, which gets less effort and may be infinite
     result: Estimate = Estimate(math.nan)  # noqa: RUF009
     _leaps: int = 0
     _width: float = math.inf
@@ -41,7 +41,12 @@ class Edge:
         return margin if margin.value > -50 else Estimate(-50)
 
     def spacing(self, mu: float) -> float:
-        return float(2.0 ** round(math.log2(min(8 * self.precision, 0.18) * max(mu, self.unit))))
+        return float(
+            2.0
+            ** round(
+                math.log2(min(8 * self.precision, max(0.18, 3 * self.precision), 0.36) * max(mu, self.unit))
+            )
+        )
 
     def around(self, mu: float) -> list[float]:
         """The two points of the grid next to `mu`."""
@@ -94,7 +99,10 @@ class EdgeFinder:
 
     def _leap(self, edge: Edge, mu: float, margin: Estimate, up: bool) -> list[float]:
         """The edge lies beyond all tested strengths: go on in growing steps."""
-        if up and mu > 1e4 * (self.scale + edge.guess):
+        if up and mu > (30 if margin.shares and edge.expected else 1e3) * (self.scale + edge.guess):
+            if edge.expected:
+                edge.result = Estimate(math.inf)
+                return []
             raise InputError(
                 f"No value of {self.calculator.analysis.model.poi!r} is excluded, up to {mu:.3g}. A free parameter "
                 "can mimic the signal, or its uncertainty reaches 0. Constrain that parameter, or hold it with --fix."
@@ -126,11 +134,13 @@ class EdgeFinder:
         if new := [x for x in edge.around(max(mu, 1e-3 * self.scale)) if low < x < high]:
             return new
         # Interpolating ln p errs by about drop²/40, which must stay well below its sampling error.
-        steep = min(_STEEP, math.sqrt(10 * margin.error))
-        if drop.value - 2 * drop.error > steep and width > 0.7 * edge.precision * size:
-            return [(low + high) / 2]
+        if drop.value - 2 * drop.error > min(_STEEP, math.sqrt(10 * margin.error)):
+            if width > 0.7 * edge.precision * size:
+                return [(low + high) / 2]
+            edge.result += Estimate(0, {"a jump, anywhere in the bracket": width / math.sqrt(12)})
+        effort = 4 * BAND_EFFORT if edge.expected else FULL_EFFORT
         self._goals += [
-            Goal(margin, edge.precision * size * drop.value / width, edge.effort),
-            Goal(drop, _SLOPE_ERROR * drop.value, BAND_EFFORT),
+            Goal(margin, edge.precision * size * drop.value / width, effort),
+            Goal(drop, min(max(_SLOPE_ERROR, 3 * edge.precision), 0.35) * drop.value, BAND_EFFORT),
         ]
         return []

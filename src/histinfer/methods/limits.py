@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from statistics import NormalDist
 
 from histinfer.errors import InputError
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, MANY_TESTS, calculator_for
+from histinfer.methods.calculator import MANY_TESTS, calculator_for
 from histinfer.methods.distribution import SIGMAS, Estimate
 from histinfer.methods.edges import Edge, EdgeFinder
 from histinfer.methods.hypotest import POWER, HypoTest, Question
@@ -42,8 +43,9 @@ def _guesses(analysis: Analysis, method: str, wanted: list[int | None]) -> dict[
     sigma, normal = resolution(analysis), NormalDist()
     if method != "asymptotic":
         try:
-            found = upper_limits(analysis, "asymptotic", wanted).edges
-            return {key: max(found[key].value, 0.05 * sigma) for key in wanted}
+            found = upper_limits(analysis.with_options(), "asymptotic", wanted).edges
+            if all(edge.value < math.inf for edge in found.values()):
+                return {key: max(found[key].value, 0.05 * sigma) for key in wanted}
         except InputError:  # the formulae exclude nothing, yet the ensemble may
             pass
     shifts = {key: analysis.profile.mu_hat / sigma if key is OBSERVED else key for key in wanted}
@@ -65,7 +67,7 @@ def upper_limits(analysis: Analysis, method: str, wanted: list[int | None]) -> L
             math.log1p(-options.cl),
             guesses[key],
             precision if key is OBSERVED or (rule == "pcl" and key == POWER) else 3 * precision,
-            effort=FULL_EFFORT if key is OBSERVED else 4 * BAND_EFFORT,
+            expected=key is not OBSERVED,
             unit=0 if rule == "cls" else 0.5 * resolution(analysis),  # a CLs+b limit can be 0
         )
         for key in keys
@@ -76,6 +78,10 @@ def upper_limits(analysis: Analysis, method: str, wanted: list[int | None]) -> L
         resolution(analysis),
     )
     found = dict(zip(keys, finder.find(edges), strict=True))
+    if any(edge.value == math.inf for edge in found.values()):
+        analysis.tally.note(
+            f"Some background-only experiments exclude no strength up to {finder.tests[-1].mu:.3g}, so the band is open."
+        )
     if rule == "pcl":
         found = {key: max(edge, found[POWER], key=lambda limit: limit.value) for key, edge in found.items()}
     return Limits({key: found[key] for key in wanted}, finder.tests)
@@ -121,6 +127,17 @@ def two_sided(analysis: Analysis, method: str) -> tuple[Estimate, Estimate, list
     return edges[0].result, edges[1].result, finder.tests
 
 
+def _hiding_places(finder: EdgeFinder, edges: list[Edge], sigma: float) -> list[float]:
+    """The middles of the rejected gaps in which ln p, at a slope of up to 8/σ, could reach the level before a jump."""
+    lower, upper = (edge.result.value for edge in edges)
+    margins = [(test.mu, edges[0].margin(test).value) for test in finder.tests]
+    return [
+        (a + b) / 2
+        for (a, at_a), (b, at_b) in pairwise(margins)
+        if (a > upper or b < lower) and -8 * (b - a) / sigma < max(at_a, at_b) < 0
+    ]
+
+
 def _look_beyond(finder: EdgeFinder, edges: list[Edge], sigma: float) -> bool:
     """Discrete outcomes make p jump, so strengths past the first rejection can be accepted. True if any were."""
     before = [edge.result.value for edge in edges]
@@ -131,6 +148,8 @@ def _look_beyond(finder: EdgeFinder, edges: list[Edge], sigma: float) -> bool:
         first = round(edge.result.value / step)
         beyond += [step * (first + side * k) for k in range(1, round(0.6 * sigma / step) + 1)]
     finder.add([mu for mu in beyond if mu >= 0])
+    for _ in range(9 if exact else 0):
+        finder.add(_hiding_places(finder, edges, sigma))
     after = finder.settle(edges)
     return any(
         abs(new.value - old) > 0.05 * sigma + 3 * new.error for new, old in zip(after, before, strict=True)

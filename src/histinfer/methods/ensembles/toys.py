@@ -21,10 +21,10 @@ REVISION = 1  # raise it when stored toys would no longer follow the same distri
 TIES = 4  # values of q tie within this many fit tolerances
 
 
-def chunk_size(likelihood: Likelihood) -> int:
+def chunk_size(likelihood: Likelihood, cost: int = 1) -> int:
     """A power of two that makes a chunk take some tens of milliseconds."""
     work = likelihood.work * (1 + len(likelihood.levers) // 3)
-    return int(2 ** np.clip(round(math.log2(8e6 / work)), 6, 13))
+    return max(64, int(2 ** min(round(math.log2(8e6 / work)), 13)) // cost)
 
 
 def evaluate(

@@ -95,6 +95,7 @@ class MarginalRatio(Tev):
     """By the saddle point it follows the formulae of `tev` (eq. 1.12)."""
 
     name = "marginal"
+    cost = 16
 
     def fitter(self, likelihood: Likelihood, data: Floats, tolerance: float) -> Fitter:
         return _Integrals(likelihood, data)
