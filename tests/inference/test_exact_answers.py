@@ -199,7 +199,7 @@ def test_a_signal_that_cancels_the_background_at_strength_one_is_usable():
 
 @pytest.mark.parametrize("toys", [None, 2000])
 def test_expected_z_is_infinite_where_an_event_without_background_is_likely(toys):
-    result = histinfer.significance(counting([9, 0], [8, 0], s=[6, 0.3]), toys=toys)
+    result = histinfer.significance(counting([9, 0], [8, 0], s=[14, 0.3]), toys=toys)
     assert [z is None for z in result.Z_exp] == [
         False,
         False,

@@ -52,3 +52,21 @@ def test_the_result_depends_on_the_seed_and_not_on_the_threads():
     )
     assert one.to_dict() == two.to_dict()
     assert one.limit_obs != other.limit_obs
+
+
+def test_the_error_of_a_limit_stays_honest_with_few_toys():
+    model = histinfer.load(on_off(7, 12, 2))
+    exact = histinfer.limit(model, method="frequentist", no_band=True).limit_obs
+    results = [
+        histinfer.limit(model, method="frequentist", no_band=True, toys=200, seed=s, threads=1)
+        for s in range(SEEDS)
+    ]
+    pulls = np.array([(result.limit_obs - exact) / result.limit_error for result in results])
+    assert 0.7 < pulls.std() < 1.5
+    assert abs(pulls.mean()) < 0.7
+
+
+def test_a_prior_that_no_data_resemble_is_refused():
+    one_sided = [normsys(9, 9, f"n{k}") for k in range(12)]
+    with pytest.raises(histinfer.InputError, match=r"channel 'SR'.*multiply"):
+        histinfer.limit(counting(5, 5, *one_sided), method="hybrid")

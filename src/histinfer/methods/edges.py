@@ -11,13 +11,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from histinfer.errors import InputError
 from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, Goal
 from histinfer.methods.distribution import Estimate
 from histinfer.methods.hypotest import HypoTest, Question
 
 _STEEP = 1.6  # a bracket over which ln p changes by more than this is too wide to interpolate
-_SLOPE_ERROR = 0.2
+_SLOPE_ERROR, _ROUGHEST_SLOPE = 0.2, 0.3  # relative errors
 
 
 @dataclass
@@ -134,13 +136,36 @@ class EdgeFinder:
         if new := [x for x in edge.around(max(mu, 1e-3 * self.scale)) if low < x < high]:
             return new
         # Interpolating ln p errs by about drop²/40, which must stay well below its sampling error.
-        if drop.value - 2 * drop.error > min(_STEEP, math.sqrt(10 * margin.error)):
+        if drop.value - 3 * drop.error > min(_STEEP, math.sqrt(10 * margin.error)):
             if width > 0.7 * edge.precision * size:
                 return [(low + high) / 2]
             edge.result += Estimate(0, {"a jump, anywhere in the bracket": width / math.sqrt(12)})
+        elif drop.error > _ROUGHEST_SLOPE * drop.value:  # so far; or for good, if the number of toys is set
+            edge.result = self._through_more(edge, mu) or edge.result
         effort = 4 * BAND_EFFORT if edge.expected else FULL_EFFORT
         self._goals += [
             Goal(margin, edge.precision * size * drop.value / width, effort),
-            Goal(drop, min(max(_SLOPE_ERROR, 3 * edge.precision), 0.35) * drop.value, BAND_EFFORT),
+            Goal(drop, min(max(_SLOPE_ERROR, 3 * edge.precision), _ROUGHEST_SLOPE) * drop.value, BAND_EFFORT),
         ]
         return []
+
+    def _through_more(self, edge: Edge, mu: float) -> Estimate | None:
+        """The crossing of a straight line through the nearest strengths, as many as give it a clear slope."""
+        tested = [
+            (test.mu - mu, edge.margin(test))
+            for test in sorted(self.tests, key=lambda test: abs(test.mu - mu))
+        ]
+        noisy = [(offset, margin) for offset, margin in tested if margin.error > 0]
+        for count in range(3, len(noisy) + 1):
+            offsets, margins = zip(*noisy[:count], strict=True)
+            # Equal weights: with few toys, a small error estimate often only means that a rare toy is missing.
+            height, slope = (
+                sum(map(Estimate.__mul__, margins, row.tolist()), Estimate(0))
+                for row in np.linalg.pinv(np.vander(offsets, 2, increasing=True))
+            )
+            if slope.error < _ROUGHEST_SLOPE * abs(slope.value) and abs(height.value) < abs(
+                slope.value * offsets[-1]
+            ):
+                shift = -height.value / slope.value
+                return Estimate(max(mu + shift, 0), ((height + slope * shift) * (1 / slope.value)).shares)
+        return None

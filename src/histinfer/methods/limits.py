@@ -38,6 +38,12 @@ def resolution(analysis: Analysis) -> float:
     return analysis.remember("resolution", make)
 
 
+def _precision(analysis: Analysis) -> float:
+    """A set number of toys reaches about 1/√N, and the tested strengths must lie far enough apart for that."""
+    options = analysis.options
+    return max(PRECISION, 1.5 / math.sqrt(options.toys)) if options.toys else options.precision or PRECISION
+
+
 def _guesses(analysis: Analysis, method: str, wanted: list[int | None]) -> dict[int | None, float]:
     """For an ensemble, the asymptotic limits. For those, the limits of a Gaussian μ̂."""
     sigma, normal = resolution(analysis), NormalDist()
@@ -56,7 +62,7 @@ def _guesses(analysis: Analysis, method: str, wanted: list[int | None]) -> dict[
 def upper_limits(analysis: Analysis, method: str, wanted: list[int | None]) -> Limits:
     """The observed limit, and the edges of the band, by the analysis's rule and level."""
     options = analysis.options
-    rule, precision = options.rule, options.precision or PRECISION
+    rule, precision = options.rule, _precision(analysis)
     keys = list(dict.fromkeys([*wanted, *[POWER] * (rule == "pcl")]))
     guesses = _guesses(analysis, method, keys)
     edges = [
@@ -80,7 +86,7 @@ def upper_limits(analysis: Analysis, method: str, wanted: list[int | None]) -> L
     found = dict(zip(keys, finder.find(edges), strict=True))
     if any(edge.value == math.inf for edge in found.values()):
         analysis.tally.note(
-            f"Some background-only experiments exclude no strength up to {finder.tests[-1].mu:.3g}, so the band is open."
+            f"The band is open: some experiments exclude no strength up to {finder.tests[-1].mu:.3g}."
         )
     if rule == "pcl":
         found = {key: max(edge, found[POWER], key=lambda limit: limit.value) for key, edge in found.items()}
@@ -111,7 +117,7 @@ def two_sided(analysis: Analysis, method: str) -> tuple[Estimate, Estimate, list
             HypoTest.observed_log_p,
             math.log1p(-options.cl),
             guess,
-            options.precision or PRECISION,
+            _precision(analysis),
             is_upper,
             guesses[1],
         )

@@ -13,8 +13,9 @@ import numpy as np
 from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Likelihood
 from histinfer.engine.sampling import draw_data
+from histinfer.errors import InputError
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.nuisance.prior import NuisancePrior, hybrid_prior
+from histinfer.methods.nuisance.prior import NuisancePrior, control_channels, hybrid_prior
 
 
 class Block(NamedTuple):
@@ -165,8 +166,27 @@ class Hybrid:
         return None if groups is None else [Block(*group) for group in groups]
 
 
+def _require_plausible_prior(analysis: Analysis) -> None:
+    """Large one-sided systematics can multiply up until no toy resembles the data, and every tail is empty."""
+    likelihood = analysis.likelihood
+    if not likelihood.levers:
+        return
+    theta = hybrid_prior(analysis, 0).draw(likelihood, np.random.default_rng(0), 64)
+    typical, counts = np.median(likelihood.rates(theta), axis=0), analysis.model.data[: likelihood.n_bins]
+    worst = int(np.argmax(typical / (counts + 10)))
+    if typical[worst] > 100 * (counts[worst] + 10):
+        raise InputError(
+            f"The prior of the hybrid ensemble typically puts {typical[worst]:.2g} events into "
+            f"{analysis.model.describe_bin(worst)}, which holds {counts[worst]:g}: the systematics of a sample "
+            "there multiply up. Tame them, name the channel with --control, or use --method frequentist."
+        )
+
+
 def experiments(analysis: Analysis, ensemble: str, mu: float) -> Experiments:
     """The experiments of the ensemble `frequentist` or `hybrid` whose true strength is `mu`."""
     if ensemble == "hybrid":
+        analysis.remember(
+            ("plausible", control_channels(analysis)), lambda: _require_plausible_prior(analysis)
+        )
         return Hybrid(hybrid_prior(analysis, mu), analysis.model.data)
     return Frequentist.at(analysis.likelihood, analysis.profile.theta(mu))
