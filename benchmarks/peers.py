@@ -103,7 +103,7 @@ def _measure(program, path, tasks, cores):
         if task == "toys":
             if program != "NextStat":
                 calls[task](2)  # compiles
-            found[task] = rate(calls[task], 1 if program == "NextStat" else 2)
+            found[task] = rate(calls[task], {"histinfer": 1024, "NextStat": 1, "pyhf": 2}[program])
         elif task == "million":
             found[task] = timed(lambda: calls["toys"](500_000))
         elif task in calls:

@@ -61,6 +61,8 @@ def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
         factor /= nominal[cell]
         strong = np.abs(factor[:, np.abs(_GRID) <= 1] - 1).max(axis=1) > 0.1
         pulls, factor, b = moving[strong], factor[strong], int(m.cells["bin"][cell])
+        if len(pulls) < 2:  # `probe` deals with a single one
+            continue
         # Where a free normalisation makes up for it, a lever can replace the whole bin, or cancel it.
         up = (0.6,) if absorbing[b] else (0, 0.6) if wildness[g] > _VERY_WILD else (0,)
         down = (1.0,) if absorbing[b] else (0,)

@@ -49,9 +49,11 @@ def _invert(
             numbers[row, columns[i]] = first + k
 
 
-def draw_data(rng: np.random.Generator, size: int, means: Floats, sigmas: Floats) -> Floats:
+def draw_data(
+    rng: np.random.Generator, size: int, means: Floats, sigmas: Floats, out: Floats | None = None
+) -> Floats:
     """`size` datasets. A datum is normal where `sigmas` is a number, and a Poisson count where it is NaN."""
-    data = rng.random((size, len(means)))
+    data = rng.random((size, len(means)), out=out)
     counted = np.isnan(sigmas)
     widths = _half_width(np.where(counted, means, 0))
     tabled = counted & (2 * widths + 2 < _LONGEST)

@@ -93,7 +93,9 @@ def restart(
     """Improve `fits[rows[i]]` from `starts[i]`, where that leads lower."""
     if len(rows):
         trials = likelihood.descend(data, rows, starts, max(ROUGH, tolerance), _PATIENCE, fits.nll[rows])
-        won = trials.nll < fits.nll[rows] - tolerance
+        lowest = fits.nll - tolerance
+        np.minimum.at(lowest, rows, trials.nll + ROUGH)
+        won = trials.nll < lowest[rows]
         finished = likelihood.descend(data, rows[won], trials.theta[won], tolerance, _PATIENCE)
         keep_lower(fits, rows[won], finished, tolerance)
 
@@ -141,10 +143,13 @@ def deepen(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -
     _retry(likelihood, data, fits, tolerance)
 
 
-def nearest(likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float) -> Fits:
-    """One descent for each row of `data`, from its own start or from the same one."""
-    starts = np.broadcast_to(starts, (len(data), len(likelihood.box.init)))
-    return likelihood.descend(data, np.arange(len(data)), starts, tolerance, _PATIENCE)
+def nearest(
+    likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float, rows: Indices | None = None
+) -> Fits:
+    """One descent for each of these rows of `data`, or for all, from its own start or from the same one."""
+    rows = np.arange(len(data)) if rows is None else rows
+    starts = np.broadcast_to(starts, (len(rows), len(likelihood.box.init)))
+    return likelihood.descend(data, rows, starts, tolerance, _PATIENCE)
 
 
 def minimise(likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float) -> Fits:

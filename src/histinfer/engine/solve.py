@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from histinfer.engine.arrays import PANEL, Arrays, Floats, Table
 from histinfer.engine.jit import helper, inlined
-from histinfer.engine.lanes import LaneArray, Lanes, splat
+from histinfer.engine.lanes import LaneArray, Lanes, lane_bits, splat
 from histinfer.engine.objective import column_dot
 from histinfer.engine.scratch import Point, clear, take
 
@@ -151,6 +151,12 @@ def _among_parameters(m: Arrays, w: Point, s: System) -> None:
     for b in range(m.n_bins):
         weight[b] = 1.0 / s.variance[b]
         s.force[b] = -weight[b] * s.offset[b]
+    moving = 0
+    for k in range(m.n_shared):
+        s.step[m.columns[k].parameter] = 0.0
+        moving |= lane_bits(s.softness[m.columns[k].parameter] > 0.0)
+    if not moving:  # as when only the strength is shared, and it is held
+        return
     _gram(m, w, s, weight)
     for k in range(m.n_shared):
         j = m.columns[k].parameter

@@ -55,10 +55,13 @@ class ToyFitter:
         search.restart(self._held, self.data, held, rows, self.likelihood.at(theta, mu), self.tolerance)
 
     def best(self, mu: float, rows: Indices) -> Fits:
-        held, data = self.at(mu), self.data[rows]
-        fits = search.nearest(self.likelihood, data, held.theta[rows], self.tolerance)
+        held = self.at(mu)
+        fits = search.nearest(self.likelihood, self.data, held.theta[rows], self.tolerance, rows)
         before = fits.nll.copy()
-        search.deepen(self.likelihood, data, fits, self.tolerance)
+        if (
+            len(self.likelihood.pulls) or fits.failed.any()
+        ):  # otherwise the copy of the data is the whole cost
+            search.deepen(self.likelihood, self.data[rows], fits, self.tolerance)
         moved = np.flatnonzero((fits.nll < before - 0.01) | bool(self.likelihood.levers))
         self._try_valley(rows[moved], fits.theta[moved], held, mu)
         self.failed[rows] |= fits.failed

@@ -90,9 +90,9 @@ class Frequentist:
             return draw_data(rng, size, self.means, self.sigmas), np.zeros(size)
         means = self._tilted(tilts)
         sizes = rng.multinomial(size, np.full(len(tilts), 1 / len(tilts)))
-        data = np.concatenate(
-            [draw_data(rng, n, mean, self.sigmas) for n, mean in zip(sizes, means, strict=True)]
-        )
+        data = np.empty((size, len(self.means)))
+        for part, mean in zip(np.split(data, np.cumsum(sizes)[:-1]), means, strict=True):
+            draw_data(rng, len(part), mean, self.sigmas, out=part)
         # The normalisation of a tilt: Δν for a count, and t × the mean half way for a normal datum.
         normalisation = np.where(np.isnan(self.sigmas), means - self.means, tilts * (means + self.means) / 2)
         return data, _mixture_weights(tilts @ data.T - normalisation.sum(axis=1)[:, None])

@@ -1,6 +1,7 @@
 """Toys of one statistic under one hypothesis: the job that makes them, and the pile that collects them."""
 
 import math
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from histinfer.methods.hypotest import Question
 from histinfer.methods.statistics.base import Statistic
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
+from histinfer.toys.threads import completed
 
 REVISION = 1  # raise it when stored toys would no longer follow the same distribution as new ones
 TIES = 4  # values of q tie within this many fit tolerances
@@ -126,3 +128,5 @@ def grow(analysis: Analysis, wanted: Iterable[tuple[Pile, float]]) -> None:
             requests.append((pile.job, range(own, stop)))
     for pile, chunks in zip(piles, analysis.runner.run(analysis.model, requests), strict=True):
         pile.chunks += chunks
+    large = [pile for pile in piles if len(pile) > 100_000]  # on a small model, sorting these rivals the fits
+    deque(completed(lambda _, pile: pile.distribution, None, large, analysis.runner.threads), maxlen=0)
