@@ -24,6 +24,7 @@ from histinfer.methods.statistics.lhc import RootGaussian
 _IMPOSSIBLE = Gaussian(-math.inf, 0), Gaussian(math.inf, 0)
 FULL_EFFORT, BAND_EFFORT = 2000, 100  # the edge of a band that sits on a discrete step would never settle
 ROUGH_PRECISION = 0.08  # from here on a run is a first look, and starts smaller
+_NOISY = 0.1  # an error on ln p so large that it, and the goal made from it, are rough too
 _EXACT_TOLERANCE = 1e-10
 ONE_TEST, MANY_TESTS = 2e7, 2e6  # the work that an exact sum may take, in units of `Likelihood.work`
 
@@ -238,8 +239,9 @@ class EnsembleCalculator(Calculator):
             # The fewest toys in all: each pile in proportion to its error per toy.
             spreads = {pile: abs(share) * math.sqrt(len(pile)) for pile, share in estimate.shares.items()}
             most = max(20_000, effort / goal**2)
+            growth = 2 if estimate.error > _NOISY else 5
             asked = {
-                pile: min(1.05 * spread * sum(spreads.values()) / goal**2, 5 * len(pile), most)
+                pile: min(1.05 * spread * sum(spreads.values()) / goal**2, growth * len(pile), most)
                 for pile, spread in spreads.items()
             }
             asked = {pile: count for pile, count in asked.items() if count > len(pile)}
