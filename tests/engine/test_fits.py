@@ -3,6 +3,7 @@
 import numpy as np
 import pyhf
 import pytest
+from counting import counting, histosys, normsys
 from engine.references import slsqp, toys
 from generated import CODES, TRAITS, modifier, pyhf_model, random_workspace, sample, workspace_of
 from hypothesis import assume, given, settings
@@ -158,3 +159,30 @@ def test_a_fit_that_no_rung_can_mend_is_reported():
     fits = search.minimise(model.likelihood, model.data[None], model.likelihood.box.init, 1e-6)
     assert fits.failed[0]
     assert fits.nll[0] == np.inf
+
+
+def test_the_trace_of_events_that_a_fit_leaves_in_an_emptied_bin_is_no_obstacle():
+    rng, b = np.random.default_rng(4), np.array([0.3, 4, 9])
+    shifts = [(rng.normal(size=3) * [0.6, 1, 1], rng.uniform(0.2, 1.2)) for _ in range(3)]
+    shapes = [histosys(b + up, b - down * up, f"shape{i}") for i, (up, down) in enumerate(shifts)]
+    model = histinfer.load(counting([0, 7, 7], b, *shapes, normsys(1.3, 0.8), s=[0.05, 2, 1]))
+    likelihood = model.likelihood
+    asimov = likelihood.expected(Profile(likelihood, model.data).theta(0))[0]
+    assert 0 < asimov[0] < 1e-8
+    traced, empty = Profile(likelihood, asimov), Profile(likelihood, np.append(0, asimov[1:]))
+    for mu in (1.0, 2.7, 5.0):
+        assert traced.at(mu).nll == pytest.approx(empty.at(mu).nll, abs=1e-7)
+    assert not traced.failed[0]
+
+
+def test_following_the_valleys_of_two_strengths_finds_where_the_lowest_one_changes():
+    model = histinfer.load(counting([36, 24], [25, 20], histosys([31, 21], [34, 17]), s=[1, 6]))
+    likelihood, pull = model.likelihood, model.parameters["shape"].start
+    profile, mus = Profile(likelihood, model.data), np.linspace(0.3, 1.1, 41)
+    profile.prepare(np.geomspace(0.29, 1.11, 5))
+    profile.prepare(mus, follow=True)
+    grid = np.zeros((12001, 2))
+    grid[:, pull] = np.linspace(-6, 6, len(grid))
+    lowest = [likelihood.nll(likelihood.at(grid, mu), model.data).min() for mu in mus]
+    assert [profile.at(mu).nll[0] for mu in mus] == pytest.approx(lowest, abs=1e-5)
+    assert profile.theta(mus[0])[pull] > 0 > profile.theta(mus[-1])[pull]

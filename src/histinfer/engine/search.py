@@ -1,5 +1,7 @@
 """From the nearest minimum to the lowest one: retries for fits that fail, and restarts where they can pay."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from histinfer.engine.arrays import Floats, Indices
@@ -21,11 +23,16 @@ def keep_lower(fits: Fits, rows: Indices, trials: Fits, margin: float = 0.0) -> 
     fits[rows[order]] = trials[order]
 
 
+@lru_cache(maxsize=16)
+def _normals(*shape: int) -> Floats:
+    return np.random.default_rng(0).standard_normal(shape)
+
+
 def scatter(likelihood: Likelihood, count: int) -> Floats:
     """Offsets of the free pulls for restarts. They are always the same, so a fit depends on its data alone."""
     pulls = likelihood.pulls[likelihood.box.free[likelihood.pulls]]
     offsets = np.zeros((count, len(likelihood.box.init)))
-    offsets[:, pulls] = np.random.default_rng(0).standard_normal((count, len(pulls)))
+    offsets[:, pulls] = _normals(count, len(pulls))
     return offsets
 
 
@@ -88,14 +95,20 @@ def _retry(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -
 
 
 def restart(
-    likelihood: Likelihood, data: Floats, fits: Fits, rows: Indices, starts: Floats, tolerance: float
+    likelihood: Likelihood,
+    data: Floats,
+    fits: Fits,
+    rows: Indices,
+    starts: Floats,
+    tolerance: float,
+    margin: float = 0.0,
 ) -> None:
-    """Improve `fits[rows[i]]` from `starts[i]`, where that leads lower."""
+    """Improve `fits[rows[i]]` from `starts[i]`, where that seems to lead lower by more than `margin`."""
     if len(rows):
         trials = likelihood.descend(data, rows, starts, max(ROUGH, tolerance), _PATIENCE, fits.nll[rows])
-        lowest = fits.nll - tolerance
-        np.minimum.at(lowest, rows, trials.nll + ROUGH)
-        won = trials.nll < lowest[rows]
+        lowest = fits.nll - max(tolerance, margin)
+        np.fmin.at(lowest, rows, trials.nll)
+        won = (trials.nll <= lowest[rows]) & np.isfinite(trials.nll)
         finished = likelihood.descend(data, rows[won], trials.theta[won], tolerance, _PATIENCE)
         keep_lower(fits, rows[won], finished, tolerance)
 
@@ -108,7 +121,8 @@ def _pull_levers(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: fl
         pair for lever in likelihood.levers for pair in lever_starts(lever, fits.theta, fits.nll, rates, data)
     ]
     rows, starts = (np.concatenate(part) for part in zip(*found, strict=True))
-    restart(likelihood, data, fits, rows, np.where(likelihood.box.free, starts, fits.theta[rows]), tolerance)
+    starts = np.where(likelihood.box.free, starts, fits.theta[rows])
+    restart(likelihood, data, fits, rows, starts, tolerance, 0.5 * ROUGH)  # many return to the same minimum
 
 
 def _flip_pulls(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:

@@ -60,7 +60,7 @@ class Calculator:
 
     def tests(self, mus: Sequence[float]) -> list[HypoTest]:
         """The tests of these strengths, with all toys so far."""
-        self.statistic.prepare(self.analysis, self.question, mus)
+        self.statistic.prepare(self.analysis, self.question, mus, follow=True)
         return [HypoTest(self.question, mu, self.observed(mu), *self._formulae(mu)) for mu in mus]
 
     def test(self, mu: float) -> HypoTest:

@@ -46,7 +46,8 @@ class Estimate:
         return math.hypot(*self.shares.values())
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
-        other = other if isinstance(other, Estimate) else Estimate(other)
+        if not isinstance(other, Estimate):
+            return Estimate(self.value + other, self.shares)
         shares = {
             key: self.shares.get(key, 0) + other.shares.get(key, 0) for key in self.shares | other.shares
         }

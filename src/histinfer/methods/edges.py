@@ -8,7 +8,7 @@ a grid of powers of two, so that other seeds, levels and precisions can use the 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -36,10 +36,13 @@ class Edge:
     result: Estimate = Estimate(math.nan)  # noqa: RUF009
     _leaps: int = 0
     _width: float = math.inf
+    _exact: dict[float, Estimate] = field(default_factory=dict)  # the margins that no more toys will change
 
     def margin(self, test: HypoTest) -> Estimate:
         """Positive or 0 where the strength is accepted."""
-        margin = self.log_p(test) - self.log_level
+        margin = self._exact.get(test.mu) or self.log_p(test) - self.log_level
+        if not margin.shares:
+            self._exact[test.mu] = margin
         return margin if margin.value > -50 else Estimate(-50)
 
     def spacing(self, mu: float) -> float:

@@ -1,7 +1,9 @@
 """The fits that statistics are made of: quick ones for a chunk of toys, thorough ones for one dataset."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +15,8 @@ from histinfer.engine.likelihood import Fits, Likelihood
 TOY_TOLERANCE = 1e-4  # on nll
 _FINEST = 1e-13
 _FIRST_STARTS, _MORE_STARTS = 32, 160
+_TRACE = 1e-6  # events
+_NEIGHBOURS = 1.5  # the largest ratio of two strengths between which no new valley is looked for
 
 
 class Fitter(Protocol):
@@ -68,6 +72,24 @@ class ToyFitter:
         return fits
 
 
+def _lowest_valleys(theta: Floats, nll: Floats) -> Floats:
+    """Up to four distinct minima, none of them far above the lowest."""
+    order = np.argsort(nll)
+    with np.errstate(invalid="ignore"):  # ∞ − ∞
+        distinct = order[~(np.diff(nll[order], prepend=-np.inf) < 5 * search.ROUGH)]
+    return np.asarray(theta[distinct[nll[distinct] <= nll[order[0]] + 3][:4]])
+
+
+def _without_traces(likelihood: Likelihood, data: Floats) -> Floats:
+    """A fit that empties a bin leaves 1e-11 events in its Asimov data. Only a count of 0 gets the barrier."""
+    counts = data[: likelihood.n_bins]
+    if not (traces := np.flatnonzero((counts > 0) & (counts < _TRACE))).size:
+        return data
+    data = data.copy()
+    data[traces[counts[traces] < _TRACE * likelihood.rates(likelihood.box.init)[0, traces]]] = 0
+    return data
+
+
 class Profile:
     """The lowest minima of one observed or Asimov dataset, from many starts.
 
@@ -77,11 +99,12 @@ class Profile:
     thorough = True
 
     def __init__(self, likelihood: Likelihood, data: Floats, hints: Floats | None = None) -> None:
-        self.likelihood, self.data = likelihood, data[None]
+        self.likelihood, self.data = likelihood, _without_traces(likelihood, data)[None]
         self.failed = np.zeros(1, bool)
         self._held = likelihood.conditional()
         self._rough = bool(self._held.box.free[likelihood.pulls].any())  # only pulls make second minima
         self._fits: dict[float, Fits] = {}
+        self._valleys: dict[float, Floats] = {}  # the lowest few minima at each strength that was searched
         self._hints = hints
 
     def _descend(self, likelihood: Likelihood, starts: Floats) -> Fits:
@@ -99,12 +122,9 @@ class Profile:
                 fits = self._descend(
                     fit, start + search.scatter(fit, count) * np.linspace(0, 1.5, count)[:, None]
                 )
-                order = np.argsort(fits.nll)
-                distinct = order[~(np.diff(fits.nll[order], prepend=-np.inf) < 5 * search.ROUGH)]
-                distinct = distinct[fits.nll[distinct] <= fits.nll[order[0]] + 3]
-                if len(distinct) <= 1:
+                if len(valleys := _lowest_valleys(fits.theta, fits.nll)) <= 1:
                     break
-            found.append(fits.theta[distinct[:4]])
+            found.append(valleys)
         return np.concatenate(found)
 
     def _lowest(self, likelihood: Likelihood, mus: Floats | None, more: Floats | None = None) -> Fits:
@@ -117,22 +137,50 @@ class Profile:
         size = 1 if mus is None else len(mus)
         rows, starts = np.repeat(np.arange(size), len(starts)), np.tile(starts, (size, 1))
         trials = self._descend(likelihood, starts if mus is None else likelihood.at(starts, mus[rows]))
-        winners = trials.theta.reshape(size, -1, starts.shape[1])[
-            np.arange(size), trials.nll.reshape(size, -1).argmin(axis=1)
-        ]
+        theta, nll = trials.theta.reshape(size, -1, starts.shape[1]), trials.nll.reshape(size, -1)
+        winners = theta[np.arange(size), nll.argmin(axis=1)]
         fits = search.minimise(likelihood, np.repeat(self.data, size, axis=0), winners, _FINEST)
         self.failed |= (fits.failed & np.isfinite(fits.nll)).any()
+        for i, mu in enumerate(() if mus is None else mus.tolist()):
+            self._valleys[mu] = _lowest_valleys(
+                np.vstack([fits.theta[i], theta[i]]), np.append(fits.nll[i] - search.ROUGH, nll[i])
+            )
         return fits
 
-    def prepare(self, mus: Iterable[float]) -> None:
-        """Fit at several strengths at once, which costs little more than at one."""
+    def _search(self, mus: list[float]) -> None:
+        if mus:
+            fits = self._lowest(self._held, np.array(mus))
+            self._fits |= {mu: fits[i : i + 1] for i, mu in enumerate(mus)}
+
+    def _follow(self, mus: list[float]) -> None:
+        """Fit at those of `mus` that lie between two close searched strengths, from the valleys of both."""
+        searched = sorted(self._valleys)
+        starts = {
+            mu: self.likelihood.at(np.vstack([self._valleys[end] for end in searched[k - 1 : k + 1]]), mu)
+            for mu in mus
+            if 0 < (k := bisect(searched, mu)) < len(searched) and searched[k] < _NEIGHBOURS * searched[k - 1]
+        }
+        if not starts:
+            return
+        trials = self._descend(self._held, np.vstack([*starts.values()]))
+        bounds = pairwise(accumulate(map(len, starts.values()), initial=0))
+        winners = trials.theta[[first + trials.nll[first:stop].argmin() for first, stop in bounds]]
+        fits = search.nearest(self._held, self.data, winners, _FINEST, np.zeros(len(winners), np.intp))
+        self._fits |= {mu: fits[i : i + 1] for i, mu in enumerate(starts) if not fits.failed[i]}
+
+    def prepare(self, mus: Iterable[float], follow: bool = False) -> None:
+        """Fit at several strengths at once, which costs little more than at one.
+
+        `follow` spares most of the search, but lets the last digits of a fit depend on the fits before it.
+        """
         new = sorted({float(mu) for mu in mus} - self._fits.keys())
-        if new:
-            fits = self._lowest(self._held, np.array(new))
-            self._fits |= {mu: fits[i : i + 1] for i, mu in enumerate(new)}
+        if follow:
+            self._follow(new)
+        self._search([mu for mu in new if mu not in self._fits])
 
     def at(self, mu: float) -> Fits:
-        self.prepare([mu])
+        if mu not in self._fits:
+            self._search([float(mu)])
         return self._fits[mu]
 
     def theta(self, mu: float) -> Floats:

@@ -55,11 +55,13 @@ class Statistic(ABC):
         """Points under μ and under 0 whose likelihood ratio q resembles. Importance sampling follows it."""
         return analysis.profile.theta(mu), analysis.profile.theta(0)
 
-    def prepare(self, analysis: Analysis, question: Question, mus: Sequence[float]) -> None:
+    def prepare(
+        self, analysis: Analysis, question: Question, mus: Sequence[float], follow: bool = False
+    ) -> None:
         """Make the fits that `observed` and `formulae` need at all these strengths at once."""
-        analysis.profile.prepare([0, *mus])
+        analysis.profile.prepare([0, *mus], follow)
         if question is Question.EXCLUSION:
-            analysis.asimov(0).prepare(mus)
+            analysis.asimov(0).prepare(mus, follow)
 
     @abstractmethod
     def formulae(

@@ -60,8 +60,10 @@ class Lep(Statistic):
         likelihood = analysis.likelihood
         return likelihood.at(likelihood.box.init, mu), likelihood.at(likelihood.box.init, 0)
 
-    def prepare(self, analysis: Analysis, question: Question, mus: Sequence[float]) -> None:
-        analysis.profile.prepare([0, *mus])
+    def prepare(
+        self, analysis: Analysis, question: Question, mus: Sequence[float], follow: bool = False
+    ) -> None:
+        analysis.profile.prepare([0, *mus], follow)
 
     def formulae(
         self, analysis: Analysis, question: Question, mu: float
