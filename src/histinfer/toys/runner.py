@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from histinfer.errors import InputError
 from histinfer.toys import seeds
+from histinfer.toys.heap import keep_freed_memory
 from histinfer.toys.job import Chunk, Job, Keyed
 from histinfer.toys.store import Shelf, Store
 from histinfer.toys.threads import completed, serial_blas, usable_cores
@@ -47,6 +48,7 @@ class _Gap(NamedTuple):
 
 
 def _draw(model: Keyed, order: _Order) -> Chunk:
+    keep_freed_memory()
     return order.job(model, seeds.generator(order.seed, order.job_digest, order.number))
 
 
