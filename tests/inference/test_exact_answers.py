@@ -208,3 +208,11 @@ def test_expected_z_is_infinite_where_an_event_without_background_is_likely(toys
         True,
     ]  # e^−0.3 = 74% see none there
     assert result.notes
+    assert result.Z_exp_open == 2
+    assert "∞" in str(result)
+    assert "−∞" not in str(result)
+
+
+def test_the_formulae_give_no_finite_expected_z_without_background():
+    result = histinfer.significance(counting(0, 0), method="asymptotic")
+    assert (result.Z_exp, result.Z_exp_open) == ((None,) * 5, 5)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from counting import SHARED, counting, histosys, needs_published, normsys
-from scipy.special import gammaln, xlogy
+from counting import SHARED, counting, histosys, needs_published, normsys, sample, signal, workspace
+from scipy.special import gammaln, kl_div, xlogy
 
 import histinfer
 from histinfer.methods.fitter import ToyFitter
@@ -21,6 +21,20 @@ def test_a_one_sided_systematic_has_two_minima_and_toys_find_the_lower():
         return np.array([likelihood.nll(likelihood.at(theta, mu), row).min() for row in data])
 
     assert histinfer.q_values(model, data, 1, "tev") == pytest.approx(2 * (on_grid(1) - on_grid(0)), abs=0.04)
+
+
+@pytest.mark.parametrize("mu", [3.0, 10.0, 100.0])
+def test_a_fit_that_removes_the_signal_by_its_uncertainty_does_not_hide_the_best_fit(mu):
+    model = histinfer.load(workspace({"SR": (8, [signal(5, histosys(6.5, 3.5)), sample("background", 10)])}))
+    n, aux = np.meshgrid([4.0, 8.0, 10.0, 13.0], [-1.0, 0.0, 1.0])
+    n, aux, alpha = n.ravel(), aux.ravel(), np.linspace(-4, 4, 400_001)[:, None]
+
+    def deviance(rate):
+        return 2 * kl_div(n, np.maximum(rate, 1e-9))
+
+    held = (deviance(10 + mu * (5 + 1.5 * alpha)) + (alpha - aux) ** 2).min(axis=0)
+    wanted = held - deviance(np.maximum(n, 10))
+    assert histinfer.q_values(model, np.column_stack([n, aux]), mu) == pytest.approx(wanted, abs=0.01)
 
 
 def test_q_values_are_the_observed_statistic():

@@ -41,6 +41,11 @@ def test_every_verb_has_a_file_of_format_1():
     assert {type(histinfer.load_result(path)) for path in FORMAT_1} == set(Result.__subclasses__())
 
 
+def test_an_open_band_loads_as_infinite():
+    result = msgspec.structs.replace(result_of("limit"), limit_exp=(0.5, 1.0, 2.0, 4.0, math.inf))
+    assert histinfer.load_result(result.to_dict()) == result
+
+
 def test_what_is_not_finite_survives_as_null():
     assert result_of("significance").to_dict()["Z"] is None
     scan = result_of("scan").to_dict()

@@ -57,6 +57,12 @@ def band(edges: Sequence[float | None] | None, errors: Sequence[float] | None = 
     return Band([Measured(-math.inf if edge is None else edge, error) for edge, error in pairs])
 
 
+def expected_z(result: SignificanceResult) -> Band | None:
+    if result.Z_exp is None:
+        return None
+    return band([*result.Z_exp[: len(result.Z_exp) - result.Z_exp_open], *[math.inf] * result.Z_exp_open])
+
+
 def best_fit(result: FitResult) -> Measured | None:
     if not result.poi:
         return None
@@ -89,7 +95,7 @@ def answer(result: Result) -> tuple[str, dict[str, Cell]]:
             return f"Significance (expected for {poi} = {result.test_poi:g})", {
                 f"{observed} Z": observed_z(result),
                 "p0": p_value(result.p0, result.p0_error),
-                "expected Z": band(result.Z_exp),
+                "expected Z": expected_z(result),
                 "Z by the formulae": result.asymptotic_Z,
             }
         case IntervalResult():

@@ -17,12 +17,13 @@ from histinfer.methods.nuisance.prior import control_channels
 from histinfer.results.verbs import Curve, Histograms
 
 PRECISION = 0.05  # of a p-value
+BARE = 0.01  # signal events in bins without background, past which the formulae fail
 _BINS = 40
 
 
 def made_by(analysis: Analysis, choice: Choice, **more: Any) -> dict[str, Any]:
     """The fields of `Result`."""
-    if choice.method == "asymptotic" and analysis.bare_signal(analysis.scale) > 0.01:
+    if choice.method == "asymptotic" and analysis.bare_signal(analysis.scale) > BARE:
         analysis.tally.note(
             "The formulae do not hold: the signal reaches bins without background. Use an ensemble."
         )

@@ -37,16 +37,19 @@ def require_background(analysis: Analysis) -> None:
         )
 
 
-def _expected(analysis: Analysis, method: str, precision: float) -> tuple[float | None, ...]:
+def _expected(analysis: Analysis, method: str, precision: float) -> list[float]:
     """An edge is infinite where that share of the experiments has an event in a bin without background."""
     mu = float(analysis.options.test_poi)
-    edges = [sigmas for sigmas in SIGMAS if NormalDist().cdf(-sigmas) < math.exp(-analysis.bare_signal(mu))]
+    bare = analysis.bare_signal(mu)
+    edges = [sigmas for sigmas in SIGMAS if NormalDist().cdf(-sigmas) < math.exp(-bare)]
+    if method == "asymptotic" and bare > frequentist.BARE:  # the Asimov data have such an event
+        edges = []
     if len(edges) < len(SIGMAS):
         analysis.tally.note("The signal reaches bins without background, where one event makes Z infinite.")
     calculator = calculator_for(analysis, Question.DISCOVERY, method)
     test = frequentist.sharpened(calculator, mu, lambda t: frequentist.band_goals(t, "cls", precision, edges))
     found = sorted(significance_of(test.expected_log_p(sigmas).value) for sigmas in edges)
-    return (*map(finite, found), *[None] * (len(SIGMAS) - len(edges)))
+    return found + [math.inf] * (len(SIGMAS) - len(edges))
 
 
 def significance_of_excess(analysis: Analysis) -> SignificanceResult:
@@ -66,11 +69,13 @@ def significance_of_excess(analysis: Analysis) -> SignificanceResult:
     log_p0 = test.observed_log_p()
     left_formulae = choice.why is not None and choice.method != "asymptotic"
     formula = Calculator(analysis, Question.DISCOVERY).test(mu).observed_log_p() if left_formulae else None
+    band = _expected(expecting, choice.method, precision) if expecting else []
     return SignificanceResult(
         p0=probability(log_p0),
         p0_error=probability(log_p0) * log_p0.error,
         Z=finite(significance_of(log_p0.value)),
-        Z_exp=_expected(expecting, choice.method, precision) if expecting else None,
+        Z_exp=tuple(map(finite, band)) or None,
+        Z_exp_open=band.count(math.inf),
         q_obs=calculator.statistic.sign(Question.DISCOVERY) * test.observed + 0.0,
         test_poi=mu,
         asymptotic_Z=finite(significance_of(formula.value)) if formula else None,

@@ -32,6 +32,23 @@ class Fitter(Protocol):
         """The minimum of these datasets with the strength free. Never above `at(mu)`, which it may lower."""
 
 
+def _signal_has_faded(likelihood: Likelihood, theta: Floats, mu: float) -> Flags:
+    """Where a fit has used the signal's own uncertainties to remove most of it.
+
+    The likelihood is then flat in μ, or falls towards μ = ∞, and its slope says nothing of μ̂.
+    """
+
+    def signal(points: Floats) -> Floats:
+        return likelihood.rates(points) - likelihood.rates(likelihood.at(points, 0))
+
+    points = likelihood.at(likelihood.box.init + np.outer([0, 0.3], likelihood.nuisances), mu)
+    nominal, moved = signal(points)
+    if np.allclose(moved, nominal, rtol=1e-6, atol=0):
+        return np.zeros(len(theta), bool)
+    weight = nominal / (np.abs(likelihood.rates(points[0])[0]) + 1)
+    return np.asarray(signal(theta) @ weight < 0.4 * nominal @ weight)
+
+
 class ToyFitter:
     """Every fit starts from the initial values, so that q depends on the dataset alone."""
 
@@ -50,6 +67,7 @@ class ToyFitter:
             for other, known in self._fits.items() if self.likelihood.levers else ():
                 self._try_valley(np.arange(len(fits)), known.theta, fits, mu)
                 self._try_valley(np.arange(len(fits)), fits.theta, known, other)
+            fits.slope[_signal_has_faded(self.likelihood, fits.theta, mu)] = np.nan
             self._fits[mu] = fits
             self.failed |= fits.failed & np.isfinite(fits.nll)
         return self._fits[mu]
@@ -61,7 +79,12 @@ class ToyFitter:
     def best(self, mu: float, rows: Indices) -> Fits:
         held = self.at(mu)
         fits = search.nearest(self.likelihood, self.data, held.theta[rows], self.tolerance, rows)
-        before = fits.nll.copy()
+        before, faded = fits.nll.copy(), np.flatnonzero(np.isnan(held.slope[rows]))
+        if len(faded):
+            start = self.likelihood.at(self.likelihood.box.init, 0)
+            search.keep_lower(
+                fits, faded, search.nearest(self.likelihood, self.data, start, self.tolerance, rows[faded])
+            )
         if (
             len(self.likelihood.pulls) or fits.failed.any()
         ):  # otherwise the copy of the data is the whole cost

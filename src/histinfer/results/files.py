@@ -45,10 +45,12 @@ def load_result(source: Any) -> Any:
 
 
 def _without_nulls(value: Any, kind: inspect.Type) -> Any:
-    """JSON has null for whatever is not finite. Where a field cannot be None, that becomes NaN."""
+    """JSON has null for whatever is not finite. Where a field cannot be None, that becomes NaN or its own "null"."""
     match value, kind:
         case None, inspect.FloatType():
             return math.nan
+        case None, inspect.Metadata(extra={"null": meaning}):
+            return meaning
         case list() | dict(), inspect.UnionType():
             return reduce(_without_nulls, kind.types, value)
         case list(), inspect.VarTupleType():

@@ -1,8 +1,14 @@
 """The results of the verbs that answer for one signal."""
 
+import math
+from typing import Annotated
+
+from msgspec import Meta
+
 from histinfer.results.base import Record, Result
 
 Band = tuple[float, ...]  # five rising numbers: −2σ, −1σ, the median, +1σ, +2σ
+OpenBand = tuple[Annotated[float, Meta(extra={"null": math.inf})], ...]
 
 
 class Histograms(Record, frozen=True, kw_only=True):
@@ -55,6 +61,7 @@ class SignificanceResult(Result, frozen=True, kw_only=True, tag="significance"):
     p0_error: float
     Z: float | None  # None if p0 is 1
     Z_exp: tuple[float | None, ...] | None = None
+    Z_exp_open: int = 0  # how many of the upper edges are +∞; any other None is −∞
     q_obs: float
     test_poi: float
     asymptotic_Z: float | None = None
@@ -64,7 +71,7 @@ class SignificanceResult(Result, frozen=True, kw_only=True, tag="significance"):
 class LimitResult(Result, frozen=True, kw_only=True, tag="limit"):
     limit_obs: float
     limit_error: float
-    limit_exp: Band | None = None
+    limit_exp: OpenBand | None = None
     limit_exp_error: Band | None = None
     cl: float
     asymptotic_limit_obs: float | None = None
