@@ -1,5 +1,6 @@
 """Bayesian limits, intervals and Bayes factors against closed forms, independent integrals and the papers."""
 
+import itertools
 import math
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from generated import modifier, sample, workspace_of
 from scipy import integrate, optimize, stats
 
 import histinfer
+from histinfer.methods.bayes.band import _Band
 
 MU = modifier("normfactor", "mu")
 PUBLISHED = Path(__file__).parents[3] / "shared" / "data"
@@ -292,3 +294,13 @@ def test_a_negative_signal_is_followed_as_far_as_the_background_allows(parts: in
     truth = optimize.brentq(lambda mu: above(mu) - 0.05 * above(0), 0, 20)
     result = limit(counting(0, 5, pulls, s=-1))
     assert result.limit_obs == pytest.approx(truth, abs=0.003 + 4 * result.limit_error)
+
+
+def test_the_band_is_corrected_by_the_experiments_whose_chains_settle(monkeypatch):
+    model = counting(21, 20, normal(20, 3), s=4)
+    whole, calls, limit = histinfer.limit(model, method="bayes"), itertools.count(), _Band._limit
+    monkeypatch.setattr(_Band, "_limit", lambda *given: limit(*given) if next(calls) % 3 else math.nan)
+    assert histinfer.limit(model, method="bayes").limit_exp == pytest.approx(whole.limit_exp, rel=0.01)
+    monkeypatch.setattr(_Band, "_limit", lambda *given: math.nan)
+    with pytest.raises(histinfer.HistinferError, match="--no-band"):
+        histinfer.limit(model, method="bayes")

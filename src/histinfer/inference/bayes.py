@@ -37,8 +37,8 @@ def bayesian_limit(analysis: Analysis) -> verbs.LimitResult:
 
         expected = analysis.for_band()
         data = expected.likelihood.expected(expected.profile.theta(0))[0]
-        asimov = credible_limit(expected.of_model(expected.model.with_data(data)), precision)[0].value
-        band = expected_limits(expected, asimov, _BAND_SLACK * precision)
+        typical, on_asimov = credible_limit(expected.of_model(expected.model.with_data(data)), precision)
+        asimov, band = typical.value, expected_limits(expected, on_asimov, _BAND_SLACK * precision)
     return verbs.LimitResult(
         limit_obs=limit.value,
         limit_error=limit.error,

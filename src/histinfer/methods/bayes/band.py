@@ -16,9 +16,11 @@ from numpy.polynomial import chebyshev
 from histinfer.engine import search
 from histinfer.engine.arrays import Floats
 from histinfer.engine.sampling import draw_data
+from histinfer.errors import HistinferError
 from histinfer.methods.analysis import Analysis, Tally
 from histinfer.methods.bayes.bank import ENOUGH_DRAWS, Bank
 from histinfer.methods.bayes.marginal import credible_limit, exact_marginal
+from histinfer.methods.bayes.posterior import Posterior
 from histinfer.methods.bayes.sources import Evaluated, Marginal, UnsettledError
 from histinfer.methods.bayes.strength_prior import StrengthPrior
 from histinfer.methods.bayes.survey import Survey
@@ -81,15 +83,18 @@ class BandJob:
 
 
 class _Band:
-    def __init__(self, analysis: Analysis, typical: float, goal: float) -> None:
+    def __init__(self, analysis: Analysis, asimov: Posterior, goal: float) -> None:
         self.analysis, self.goal, self.prior = analysis, goal, StrengthPrior.of(analysis.options.prior)
         # A coarse number, so that runs with other seeds make the same job.
-        self.reach = min(2.0 ** math.ceil(math.log2(3 * typical)), self.prior.upper)
+        self.reach = min(
+            2.0 ** math.ceil(math.log2(3 * asimov.quantile(analysis.options.cl))), self.prior.upper
+        )
+        self._halvings = 2 * max(len(asimov.panels) - 4, 1)  # for a toy: twice what the Asimov data needed
         self.marginal: Marginal | None = exact_marginal(analysis)
         self._limits: dict[bytes, float] = {}
 
     def limit(self, data: Floats) -> float:
-        """The true limit of one experiment."""
+        """The true limit of one experiment. NaN if its chains stay in different peaks at different strengths."""
         if data.tobytes() not in self._limits:
             self._limits[data.tobytes()] = self._limit(data)
         return self._limits[data.tobytes()]
@@ -102,7 +107,15 @@ class _Band:
             with suppress(UnsettledError):
                 return Survey(source, self.prior, Tally()).posterior(cl, lambda _: []).quantile(cl)
         toy = analysis.of_model(analysis.model.with_data(data))
-        return credible_limit(toy, 0.7 * self.goal)[0].value
+        try:
+            return credible_limit(toy, 0.7 * self.goal, math.inf if self.marginal else self._halvings)[
+                0
+            ].value
+        except UnsettledError:
+            analysis.tally.note(
+                "On some experiments of the band the chains did not settle. The others correct the ranking."
+            )
+            return math.nan
 
     def _by_marginal(self, marginal: Marginal, data: Floats, nodes: int) -> Floats:
         """Rough limits that need no saddle point."""
@@ -173,21 +186,31 @@ class _Band:
         near = np.clip(near, 0, len(rough) - 1)
         return np.asarray(np.log([[self.limit(data[i]) for i in row] for row in near]) - rough[near])
 
-    def _corrected(self, data: Floats, rough: Floats) -> tuple[Floats, float]:
+    def _corrected(self, data: Floats, rough: Floats) -> tuple[Floats, Floats]:
         """The quantiles of ln limit, and the error of the correction in each."""
         count, goal = 4 if self.marginal else 2, 0.7 * self.goal
-        while (scatter := _scatter(gaps := self._gaps(data, rough, count))) > goal * math.sqrt(count):
-            if count >= _MOST_NEIGHBOURS:
+        while True:
+            gaps = self._gaps(data, rough, count)
+            scatter, settled = _scatter(gaps), np.isfinite(gaps).sum(axis=1)
+            if (scatter <= goal * math.sqrt(settled.min()) and settled.all()) or count >= _MOST_NEIGHBOURS:
                 break
-            count = min(math.ceil(1.1 * (scatter / goal) ** 2), 2 * count, _MOST_NEIGHBOURS)
-        edges = rough[(_LEVELS * len(rough)).astype(int)] + gaps.mean(axis=1)
+            more = 1.1 * (min(scatter, 1) / goal) ** 2 * count / max(settled.min(), 0.5)
+            count = min(max(math.ceil(more), count + 1), 2 * count, _MOST_NEIGHBOURS)
+        if scatter == math.inf or not settled.all():
+            raise HistinferError(
+                "The Markov chains do not settle on the experiments of the band. Use --no-band."
+            )
+        edges = rough[(_LEVELS * len(rough)).astype(int)] + np.nanmean(gaps, axis=1)
         # The scatter about the ranking widens the distribution: in quadrature, as if both were normal.
         width = (edges[3] - edges[1]) / 2
-        return edges + np.array(SIGMAS) * (math.hypot(width, scatter) - width), scatter / math.sqrt(count)
+        return edges + np.array(SIGMAS) * (math.hypot(width, scatter) - width), scatter / np.sqrt(settled)
 
 
 def _scatter(gaps: Floats) -> float:
-    return math.sqrt(gaps.var(axis=1, ddof=1).mean())
+    """Pooled over the edges, of the toys that have a limit."""
+    rows = [row[np.isfinite(row)] for row in gaps]
+    freedom = sum(len(row) - 1 for row in rows if len(row))
+    return math.sqrt(sum(len(row) * row.var() for row in rows if len(row)) / freedom) if freedom else math.inf
 
 
 def _quantile_errors(values: Floats) -> Floats:
@@ -197,9 +220,9 @@ def _quantile_errors(values: Floats) -> Floats:
     return np.asarray((high - low) / 4)
 
 
-def expected_limits(analysis: Analysis, typical: float, goal: float) -> list[Estimate]:
-    """The five edges, to the relative error `goal`. `typical` is the limit on the Asimov data."""
-    band = _Band(analysis, typical, goal)
+def expected_limits(analysis: Analysis, asimov: Posterior, goal: float) -> list[Estimate]:
+    """The five edges, to the relative error `goal`. `asimov` is the posterior on the Asimov data."""
+    band = _Band(analysis, asimov, goal)
     return sorted(
         (not analysis.options.toys and band.summed()) or band.sampled(), key=lambda edge: edge.value
     )

@@ -1,5 +1,6 @@
 """The marginal likelihood of an analysis: by quadrature if it can be, and otherwise by chains."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -38,7 +39,7 @@ def exact_marginal(analysis: Analysis) -> ExactMarginal | None:
     return analysis.remember("exact marginal", lambda: ExactMarginal.of(analysis.likelihood))
 
 
-def surveyed(analysis: Analysis, answer: Callable[[Survey], Answer]) -> Answer:
+def surveyed(analysis: Analysis, answer: Callable[[Survey], Answer], halvings: float = math.inf) -> Answer:
     """`answer`, on the marginal likelihood of the observed data."""
     require_integrable(analysis)
     prior, exact = StrengthPrior.of(analysis.options.prior), exact_marginal(analysis)
@@ -47,15 +48,17 @@ def surveyed(analysis: Analysis, answer: Callable[[Survey], Answer]) -> Answer:
             return answer(
                 Survey(Evaluated(exact, analysis.model.data, analysis.scale), prior, analysis.tally)
             )
-    return answer(Survey(Sampled(analysis), prior, analysis.tally))
+    return answer(Survey(Sampled(analysis), prior, analysis.tally, halvings))
 
 
-def credible_limit(analysis: Analysis, precision: float) -> tuple[Estimate, Posterior]:
+def credible_limit(
+    analysis: Analysis, precision: float, halvings: float = math.inf
+) -> tuple[Estimate, Posterior]:
     cl = analysis.options.cl
 
     def goals(posterior: Posterior) -> list[tuple[Estimate, float]]:
         limit = posterior.limit(cl)
         return [(limit, precision * limit.value)]
 
-    posterior = surveyed(analysis, lambda survey: survey.posterior(cl, goals))
+    posterior = surveyed(analysis, lambda survey: survey.posterior(cl, goals), halvings)
     return posterior.limit(cl), posterior

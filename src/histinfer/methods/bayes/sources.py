@@ -23,7 +23,7 @@ class Marginal(Protocol):
 
 
 class UnsettledError(Exception):
-    """A quadrature did not converge."""
+    """A quadrature did not converge, or chains did not in the work that they were allowed."""
 
 
 class Evaluated:

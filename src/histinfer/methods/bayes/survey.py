@@ -10,7 +10,7 @@ from histinfer.errors import HistinferError, InputError
 from histinfer.methods.analysis import Tally
 from histinfer.methods.bayes.panels import POINTS, Panel
 from histinfer.methods.bayes.posterior import Cells, Posterior, cells_of, offsets_of
-from histinfer.methods.bayes.sources import Evaluated, Sampled, Span
+from histinfer.methods.bayes.sources import Evaluated, Sampled, Span, UnsettledError
 from histinfer.methods.bayes.strength_prior import StrengthPrior
 from histinfer.methods.distribution import Estimate
 
@@ -23,8 +23,11 @@ _MOST_PANELS = 300
 
 
 class Survey:
-    def __init__(self, source: Evaluated | Sampled, prior: StrengthPrior, tally: Tally) -> None:
-        self._source, self._prior, self._tally = source, prior, tally
+    def __init__(
+        self, source: Evaluated | Sampled, prior: StrengthPrior, tally: Tally, halvings: float = math.inf
+    ) -> None:
+        """Gives up with `UnsettledError` where it would have to halve more panels than `halvings`."""
+        self._source, self._prior, self._tally, self._halvings = source, prior, tally, halvings
         self._panels: dict[float, Panel] = {}  # by their lower edge
         self._cells: dict[float, Cells] = {}
 
@@ -53,6 +56,9 @@ class Survey:
 
     def _halve(self, panels: Sequence[Panel]) -> bool:
         wide = [panel for panel in panels if panel.high - panel.low > 1e-7 * panel.high]
+        self._halvings -= len(wide)
+        if self._halvings < 0:
+            raise UnsettledError
         return self._lay([span for p in wide for span in pairwise((p.low, (p.low + p.high) / 2, p.high))])
 
     def _posterior(self) -> Posterior:
