@@ -32,6 +32,11 @@ def cpu_seconds(call, idle=0.0):
     return time.process_time() - before - idle * (time.perf_counter() - start)
 
 
+def client_seconds(model, toys, folder):
+    seconds(model, toys, store=folder)
+    return min(cpu_seconds(lambda: seconds(model, toys, store=folder)) for _ in range(REPEATS))
+
+
 def stored(model, toys):
     with tempfile.TemporaryDirectory() as folder:
         return seconds(model, toys, store=folder, threads=2)
@@ -51,15 +56,14 @@ def main(path):
         idle = cpu_seconds(lambda: time.sleep(SECONDS)) / SECONDS  # heartbeats
         with Runner(seed=1, client=client) as runner:
             per_task = cpu_seconds(lambda: runner.map(operator.add, 0, range(TASKS)), idle) / TASKS
-        ratios, per_toy, busy = [], [], []
-        for _ in range(REPEATS):
-            local, tasks = seconds(model, toys, threads=2), cluster.scheduler.n_tasks
-            start = time.perf_counter()
-            spent = cpu_seconds(lambda: seconds(model, toys, client=client), idle)
-            ratios.append(local / (time.perf_counter() - start))
-            per_toy.append((spent - per_task * (cluster.scheduler.n_tasks - tasks)) / (2 * toys))
-            busy.append(local / toys)  # seconds of one core for one toy
-    cost, work = max(statistics.median(per_toy), 0), statistics.median(busy)
+        pairs = [
+            (seconds(model, toys, threads=2), seconds(model, toys, client=client)) for _ in range(REPEATS)
+        ]
+    ratios = [local / remote for local, remote in pairs]
+    work = statistics.median(local for local, _ in pairs) / toys  # seconds of one core for one toy
+    with tempfile.TemporaryDirectory() as folder:  # from a full store, only the client's work is left
+        whole, half = (client_seconds(model, count, folder) for count in (toys, toys // 2))
+    cost = (whole - half) / toys
     print(f"two one-thread workers: {statistics.median(ratios):.1%} of the rate of two threads")
     print(
         f"the client and the scheduler spend {1e3 * per_task:.1f} ms on a task and {1e6 * cost:.2f} µs on a toy"

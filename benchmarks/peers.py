@@ -11,6 +11,7 @@ import importlib.util
 import json
 import os
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,7 +21,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-SECONDS = 2.0  # that a rate is measured for, at least
+SECONDS = 4.0  # that a rate is measured for, at least
+PYHF_PATIENCE = 60  # seconds
 BARE_KERNEL = "import numba\n@numba.njit(cache=True)\ndef double(x):\n    return 2 * x\ndouble(1.0)\n"
 
 
@@ -95,19 +97,31 @@ def pyhf_calls(path):
 PROGRAMS = {"histinfer": histinfer_calls, "NextStat": nextstat_calls, "pyhf": pyhf_calls}
 
 
+def _give_up(*_):
+    raise TimeoutError
+
+
 def _measure(program, path, tasks, cores):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     calls = PROGRAMS[program](path, *([cores] if cores > 1 else []))
     found = {}
+    signal.signal(signal.SIGALRM, _give_up)
     for task in tasks:
-        if task == "toys":
-            if program != "NextStat":
-                calls[task](2)  # compiles
-            found[task] = rate(calls[task], {"histinfer": 1024, "NextStat": 1, "pyhf": 2}[program])
-        elif task == "million":
-            found[task] = timed(lambda: calls["toys"](500_000))
-        elif task in calls:
-            found[task] = warm_time(calls[task])
+        signal.alarm(PYHF_PATIENCE if program == "pyhf" else 0)
+        try:
+            if task == "toys":
+                if program != "NextStat":
+                    calls[task](2)  # compiles
+                found[task] = rate(calls[task], {"histinfer": 1024, "NextStat": 1, "pyhf": 2}[program])
+            elif task == "million":
+                found[task] = timed(lambda: calls["toys"](500_000))
+            elif task in calls:
+                found[task] = warm_time(calls[task])
+        except Exception as error:
+            if program == "histinfer":
+                raise
+            print(f"{program}, {task} on {path}: {type(error).__name__}", file=sys.stderr)
+    signal.alarm(0)
     return found | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
@@ -148,8 +162,8 @@ def toys(paths, peers):
     for path in paths:
         ours, theirs = measure("histinfer", path, "toys"), [measure(peer, path, "toys") for peer in peers]
         both = measure("histinfer", path, "toys", cores=2)
-        ratios.append(ours["toys"] / max(peer["toys"] for peer in theirs))
-        rates, memory = ([peer[key] for peer in theirs] for key in ("toys", "MB"))
+        ratios.append(ours["toys"] / max(peer.get("toys", 0) for peer in theirs))
+        rates, memory = ([peer.get(key, "–") for peer in theirs] for key in ("toys", "MB"))
         row(
             Path(path).stem,
             ours["toys"],
@@ -171,7 +185,10 @@ def formulae(paths, peers):
         fastest = {task: min(peer[task] for peer in theirs if task in peer) for task in tasks}
         row(
             Path(path).stem,
-            *(f"{1000 * ours[task]:.3g} ({fastest[task] / ours[task]:.3g}×)" for task in tasks),
+            *(
+                f"{1000 * ours[task]:.3g} ({fastest[task] / ours[task]:{'.0f' if fastest[task] > 10 * ours[task] else '.2g'}}×)"
+                for task in tasks
+            ),
         )
 
 

@@ -29,7 +29,7 @@ PATIENCE = 8.0  # seconds for a scheduler to answer, and for one that starts no 
 FAREWELL = 0.4  # seconds for each step of leaving, which Ctrl-C waits for
 WATCH_EVERY = 1.0  # seconds between looks at the scheduler
 TASK_SECONDS = 0.5  # a task's length, against the few milliseconds that Dask spends on it
-TASKS_PER_SECOND = 200  # on a large cluster tasks grow longer, to keep the scheduler to this rate
+TASKS_PER_SECOND = 100  # on a large cluster tasks grow longer, to keep the scheduler to this rate
 SHORTEST_CHUNK = 0.002  # seconds; says how many chunks a task can hope to finish
 
 
