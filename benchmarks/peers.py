@@ -9,6 +9,7 @@ peers that would be long are taken on a short run. Needs `pip install nextstat`;
 import argparse
 import importlib.util
 import json
+import logging
 import os
 import resource
 import signal
@@ -48,6 +49,13 @@ def rate(run, smallest):
     return 2 * count / seconds
 
 
+def gain(one, two):
+    """Of two threads over one. The runs take turns, because a shared machine's speed drifts."""
+    two(2)
+    count = max(2048, int(rate(two, 1024) * SECONDS / 4))
+    return statistics.median(timed(lambda: one(count)) / timed(lambda: two(count)) for _ in range(3))
+
+
 def histinfer_calls(path, threads=1):
     import histinfer
 
@@ -59,6 +67,7 @@ def histinfer_calls(path, threads=1):
         "cls": lambda: histinfer.cls(model, **formulae),
         "limit": lambda: histinfer.limit(model, **formulae),
         "toys": lambda n: histinfer.cls(model, method="frequentist", toys=n, threads=threads),
+        "one thread": lambda n: histinfer.cls(model, method="frequentist", toys=n, threads=1),
         "toy limit": lambda: histinfer.limit(model, method="frequentist", threads=threads),
     }
 
@@ -80,6 +89,7 @@ def nextstat_calls(path):
 def pyhf_calls(path):
     import pyhf
 
+    logging.disable(logging.WARNING)
     pyhf.set_backend("jax" if importlib.util.find_spec("jax") else "numpy")
     workspace = pyhf.Workspace(json.loads(Path(path).read_text()))
     model = workspace.model()
@@ -113,6 +123,8 @@ def _measure(program, path, tasks, cores):
                 if program != "NextStat":
                     calls[task](2)  # compiles
                 found[task] = rate(calls[task], {"histinfer": 1024, "NextStat": 1, "pyhf": 2}[program])
+            elif task == "gain":
+                found[task] = gain(calls["one thread"], calls["toys"])
             elif task == "million":
                 found[task] = timed(lambda: calls["toys"](500_000))
             elif task in calls:
@@ -161,7 +173,6 @@ def toys(paths, peers):
     ratios = []
     for path in paths:
         ours, theirs = measure("histinfer", path, "toys"), [measure(peer, path, "toys") for peer in peers]
-        both = measure("histinfer", path, "toys", cores=2)
         ratios.append(ours["toys"] / max(peer.get("toys", 0) for peer in theirs))
         rates, memory = ([peer.get(key, "–") for peer in theirs] for key in ("toys", "MB"))
         row(
@@ -169,7 +180,7 @@ def toys(paths, peers):
             ours["toys"],
             *rates,
             ratios[-1],
-            both["toys"] / ours["toys"],
+            measure("histinfer", path, "gain", cores=2)["gain"],
             ours["MB"],
             *memory,
         )
@@ -182,14 +193,12 @@ def formulae(paths, peers):
     header("model", *tasks)
     for path in paths:
         ours, theirs = measure("histinfer", path, *tasks), [measure(peer, path, *tasks) for peer in peers]
-        fastest = {task: min(peer[task] for peer in theirs if task in peer) for task in tasks}
-        row(
-            Path(path).stem,
-            *(
-                f"{1000 * ours[task]:.3g} ({fastest[task] / ours[task]:{'.0f' if fastest[task] > 10 * ours[task] else '.2g'}}×)"
-                for task in tasks
-            ),
-        )
+        cells = []
+        for task in tasks:
+            ratio = min((peer[task] for peer in theirs if task in peer), default=0) / ours[task]
+            beside = f"{ratio:.{0 if ratio > 10 else 2}f}×" if ratio else "the peers fail"
+            cells.append(f"{1000 * ours[task]:.3g} ({beside})")
+        row(Path(path).stem, *cells)
 
 
 def toy_limit(paths, peers):
