@@ -81,7 +81,7 @@ def nextstat_calls(path):
         "load": lambda: nextstat.from_pyhf(Path(path).read_text()),
         "fit": lambda: nextstat.fit(model),
         "cls": lambda: nextstat.hypotest(1.0, model),
-        "limit": lambda: nextstat.upper_limit(model, method="root", lo=1e-3),  # it can fail from 0
+        "limit": lambda: nextstat.upper_limit(model, method="root", lo=0.1),  # it can fail from nearer 0
         "toys": lambda n: nextstat.hypotest_toys(1.0, model, n_toys=n),
     }
 

@@ -179,7 +179,7 @@ def test_following_the_valleys_of_two_strengths_finds_where_the_lowest_one_chang
     model = histinfer.load(counting([36, 24], [25, 20], histosys([31, 21], [34, 17]), s=[1, 6]))
     likelihood, pull = model.likelihood, model.parameters["shape"].start
     profile, mus = Profile(likelihood, model.data), np.linspace(0.3, 1.1, 41)
-    profile.prepare(np.geomspace(0.29, 1.11, 5))
+    profile.prepare(np.geomspace(0.29, 1.11, 6))
     profile.prepare(mus, follow=True)
     grid = np.zeros((12001, 2))
     grid[:, pull] = np.linspace(-6, 6, len(grid))

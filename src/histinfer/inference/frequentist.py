@@ -86,7 +86,7 @@ def histograms(calculator: Calculator, test: HypoTest) -> Histograms | None:
 
     def shares(distribution: Distribution) -> tuple[float, ...]:
         if isinstance(distribution, Weighted):
-            return _rounded(np.histogram(distribution.x, edges, weights=distribution.weight)[0][order])
+            return _rounded(distribution.histogram(edges)[order])
         tails = [probability(distribution.log_tail(edge)) for edge in edges.tolist()]
         tails[0] = 1.0 if calculator.statistic.name == "lhc" else tails[0]  # its atom at 0
         return _rounded(-np.diff(tails)[order])

@@ -1,7 +1,9 @@
 """From what a user has to a `Model`."""
 
+import gc
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from histinfer.errors import InputError
@@ -11,6 +13,18 @@ from histinfer.io.workspace import read_specification
 from histinfer.model.model import Model
 
 LOAD_OPTIONS = ("patches", "measurement", "poi", "fix", "data", "patchset", "point")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A workspace's many small objects hold no cycles, yet each few hundred would start a search for some."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def load(
@@ -40,10 +54,13 @@ def load(
         )
         return adjusted(background.model(pick_point(grid.points, point)), fix, data)
     if not isinstance(source, Model | tuple):
-        spec = read_specification(
-            source, patches=patches, measurement=measurement, poi=poi, blind=data is not None
-        )
-        return adjusted(Model.compile(spec), fix, data)
+        with _collector_paused():
+            model = Model.compile(
+                read_specification(
+                    source, patches=patches, measurement=measurement, poi=poi, blind=data is not None
+                )
+            )
+        return adjusted(model, fix, data)
     if patches or measurement or (poi and isinstance(source, Model)):
         raise InputError(
             "A model is already built: give patches, measurement and poi with the workspace itself."

@@ -57,6 +57,8 @@ class Estimate:
         return Estimate(self.value * factor, {key: share * factor for key, share in self.shares.items()})
 
     def __sub__(self, other: "Estimate | float") -> "Estimate":
+        if isinstance(other, Estimate) and not other.shares:
+            other = other.value
         return self + other * -1
 
 
@@ -145,6 +147,12 @@ class Weighted:
             np.minimum(self._log_weight[self._doubtful] - self._log_total - log_p, math.log(concentration))
         ).sum()
         return Estimate(log_p, {self.owner: math.sqrt(variance + (0.5 * doubt) ** 2)})
+
+    def histogram(self, edges: Floats) -> Floats:
+        """The probability from each edge up to the next."""
+        counts = self._falling.searchsorted(-edges, side="right")
+        tails = np.where(counts, self._tails[counts - 1], 0)
+        return np.asarray(tails[:-1] - tails[1:])
 
     def quantile(self, p: float) -> float:
         return -float(self._falling[min(int(self._tails.searchsorted(p)), len(self.x) - 1)])

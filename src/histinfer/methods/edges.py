@@ -130,7 +130,7 @@ class EdgeFinder:
         edge.result = Estimate(mu, (margin * (width / drop.value)).shares)
         low, high = sorted((near, far))
         if not (inner.shares or outer.shares):
-            if width < (5e-3 if self.calculator.smooth and drop.value < 0.1 else 2e-5) * size:
+            if width < (8e-3 if self.calculator.smooth and drop.value < 0.1 else 2e-5) * size:
                 return []
             # The secant is good to about width²/μ on a smooth curve. Halving copes with a jump.
             reach = min(0.15 * width, max(0.2 * width**2 / size * max(1, drop.value), 4e-6 * size))

@@ -13,10 +13,10 @@ from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Fits, Likelihood
 
 TOY_TOLERANCE = 1e-4  # on nll
-_FINEST = 1e-13
+_FINEST, _FOLLOWED = 1e-13, 1e-8
 _FIRST_STARTS, _MORE_STARTS = 32, 160
 _TRACE = 1e-6  # events
-_NEIGHBOURS = 1.5  # the largest ratio of two strengths between which no new valley is looked for
+_NEIGHBOURS = 1.35  # the largest ratio of two strengths between which no new valley is looked for
 
 
 class Fitter(Protocol):
@@ -188,7 +188,7 @@ class Profile:
         trials = self._descend(self._held, np.vstack([*starts.values()]))
         bounds = pairwise(accumulate(map(len, starts.values()), initial=0))
         winners = trials.theta[[first + trials.nll[first:stop].argmin() for first, stop in bounds]]
-        fits = search.nearest(self._held, self.data, winners, _FINEST, np.zeros(len(winners), np.intp))
+        fits = search.nearest(self._held, self.data, winners, _FOLLOWED, np.zeros(len(winners), np.intp))
         self._fits |= {mu: fits[i : i + 1] for i, mu in enumerate(starts) if not fits.failed[i]}
 
     def prepare(self, mus: Iterable[float], follow: bool = False) -> None:

@@ -47,6 +47,8 @@ def _distinct(data: Floats, drawn: Flags) -> tuple[Any, Any]:
     counts = data[:, drawn] if np.count_nonzero(drawn) <= 4 else None
     if counts is None or counts.max(initial=0) >= 2**13 or (counts != np.abs(np.rint(counts))).any():
         return slice(None), slice(None)
+    if np.prod(3 * counts[:256].std(axis=0) + 1) > 4 * len(counts):  # about the number of likely outcomes
+        return slice(None), slice(None)
     return np.unique(
         counts @ 2.0 ** (13 * np.arange(counts.shape[1])), return_index=True, return_inverse=True
     )[1:]
