@@ -160,7 +160,7 @@ def header(*names):
 
 
 def toys(paths, peers):
-    """Toys per second, each with both fits of q̃, half under each hypothesis."""
+    """Toys per second, each with both fits of q̃, half under each hypothesis: the median of three rounds."""
     header(
         "model",
         "histinfer",
@@ -172,7 +172,9 @@ def toys(paths, peers):
     )
     ratios = []
     for path in paths:
-        ours, theirs = measure("histinfer", path, "toys"), [measure(peer, path, "toys") for peer in peers]
+        rounds = [[measure(program, path, "toys") for program in ("histinfer", peers[0])] for _ in range(3)]
+        ours, first = sorted(rounds, key=lambda pair: pair[0]["toys"] / pair[1]["toys"])[1]
+        theirs = [first, *(measure(peer, path, "toys") for peer in peers[1:])]
         ratios.append(ours["toys"] / max(peer.get("toys", 0) for peer in theirs))
         rates, memory = ([peer.get(key, "–") for peer in theirs] for key in ("toys", "MB"))
         row(

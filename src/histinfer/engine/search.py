@@ -12,7 +12,7 @@ _PATIENCE = 150
 _SMALLEST_DROP = 0.02  # of nll; a restart that cannot gain this much is not made
 _FLIPS = 3  # pulls that are tried in one round
 _ROUNDS = 4
-ROUGH = 2e-3  # the tolerance of restarts; only the ones that win are finished
+ROUGH = 2e-3  # the finest tolerance of restarts; only the ones that win are finished
 
 
 def keep_lower(fits: Fits, rows: Indices, trials: Fits, margin: float = 0.0) -> None:
@@ -105,7 +105,7 @@ def restart(
 ) -> None:
     """Improve `fits[rows[i]]` from `starts[i]`, where that seems to lead lower by more than `margin`."""
     if len(rows):
-        trials = likelihood.descend(data, rows, starts, max(ROUGH, tolerance), _PATIENCE, fits.nll[rows])
+        trials = likelihood.descend(data, rows, starts, max(ROUGH, 50 * tolerance), _PATIENCE, fits.nll[rows])
         lowest = fits.nll - max(tolerance, margin)
         np.fmin.at(lowest, rows, trials.nll)
         won = (trials.nll <= lowest[rows]) & np.isfinite(trials.nll)
