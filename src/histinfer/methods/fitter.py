@@ -13,7 +13,7 @@ from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Fits, Likelihood
 
 TOY_TOLERANCE = 1e-4  # on nll
-_FINEST, _FOLLOWED = 1e-13, 1e-8
+_FINEST, _FOLLOWED = 1e-13, 1e-8  # tolerances of a searched fit, and of one that only narrows a bracket
 _FIRST_STARTS, _MORE_STARTS = 32, 160
 _TRACE = 1e-6  # events
 _NEIGHBOURS = 1.35  # the largest ratio of two strengths between which no new valley is looked for
@@ -43,7 +43,7 @@ def _signal_has_faded(likelihood: Likelihood, theta: Floats, mu: float) -> Flags
 
     points = likelihood.at(likelihood.box.init + np.outer([0, 0.3], likelihood.nuisances), mu)
     nominal, moved = signal(points)
-    if np.allclose(moved, nominal, rtol=1e-6, atol=0):
+    if np.allclose(moved, nominal, rtol=1e-6, atol=0):  # the signal has no uncertainties
         return np.zeros(len(theta), bool)
     weight = nominal / (np.abs(likelihood.rates(points[0])[0]) + 1)
     return np.asarray(signal(theta) @ weight < 0.4 * nominal @ weight)
@@ -67,6 +67,7 @@ class ToyFitter:
             for other, known in self._fits.items() if self.likelihood.levers else ():
                 self._try_valley(np.arange(len(fits)), known.theta, fits, mu)
                 self._try_valley(np.arange(len(fits)), fits.theta, known, other)
+            # NaN says that the slope is no guide: `Lhc` then asks for `best`, which also starts from μ = 0.
             fits.slope[_signal_has_faded(self.likelihood, fits.theta, mu)] = np.nan
             self._fits[mu] = fits
             self.failed |= fits.failed & np.isfinite(fits.nll)

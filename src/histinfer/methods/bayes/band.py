@@ -107,10 +107,9 @@ class _Band:
             with suppress(UnsettledError):
                 return Survey(source, self.prior, Tally()).posterior(cl, lambda _: []).quantile(cl)
         toy = analysis.of_model(analysis.model.with_data(data))
+        halvings = math.inf if self.marginal else self._halvings
         try:
-            return credible_limit(toy, 0.7 * self.goal, math.inf if self.marginal else self._halvings)[
-                0
-            ].value
+            return credible_limit(toy, 0.7 * self.goal, halvings)[0].value
         except UnsettledError:
             analysis.tally.note(
                 "On some experiments of the band the chains did not settle. The others correct the ranking."
