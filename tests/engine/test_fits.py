@@ -177,7 +177,7 @@ def test_the_trace_of_events_that_a_fit_leaves_in_an_emptied_bin_is_no_obstacle(
 
 def test_following_the_valleys_of_two_strengths_finds_where_the_lowest_one_changes():
     model = histinfer.load(counting([36, 24], [25, 20], histosys([31, 21], [34, 17]), s=[1, 6]))
-    likelihood, pull = model.likelihood, model.parameters["shape"].start
+    likelihood, pull = model.likelihood, model.parameters.places["shape"].start
     profile, mus = Profile(likelihood, model.data), np.linspace(0.3, 1.1, 41)
     profile.prepare(np.geomspace(0.29, 1.11, 6))
     profile.prepare(mus, follow=True)

@@ -15,7 +15,7 @@ def test_a_one_sided_systematic_has_two_minima_and_toys_find_the_lower():
     data = np.column_stack([rng.poisson([38, 20], (300, 2)), rng.normal(size=300)])
     alpha = np.linspace(-6, 6, 6001)
     theta = np.zeros((len(alpha), 2))
-    theta[:, model.parameters["shape"].start] = alpha
+    theta[:, model.parameters.places["shape"].start] = alpha
 
     def on_grid(mu):
         return np.array([likelihood.nll(likelihood.at(theta, mu), row).min() for row in data])

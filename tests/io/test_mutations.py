@@ -2,14 +2,19 @@
 
 import copy
 import json
+import re
+from contextlib import suppress
+from operator import itemgetter
 
 import jsonpatch
 import jsonpointer
 import msgspec
 import pyhf
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import histinfer
 from histinfer.errors import InputError
 from histinfer.io.workspace import apply_patches, read_specification
 
@@ -64,7 +69,11 @@ def test_what_is_accepted_is_what_pyhf_reads(make_workspace):
             return
         outcomes.add("accepted")
         changed = apply_patches(workspace, [patch])
-        assert msgspec.to_builtins(spec.channels) == changed["channels"]
+        by_name = itemgetter("name")
+        assert json.loads(msgspec.json.encode(spec.modifiers.channels)) == [
+            {**channel, "samples": sorted(channel["samples"], key=by_name)}
+            for channel in sorted(changed["channels"], key=by_name)
+        ]
         config = changed["measurements"][0]["config"]
         stated = [
             {key: value for key, value in entry.items() if value is not None}
@@ -81,6 +90,38 @@ def test_what_is_accepted_is_what_pyhf_reads(make_workspace):
     check()
     assert outcomes == {"accepted", "the patch", "the workspace with the patch"}
     assert workspace == make_workspace()
+
+
+def test_a_file_is_read_as_its_dict(make_workspace, tmp_path):
+    """A file without patches has a reader of its own."""
+    workspace, path = make_workspace(), tmp_path / "w.json"
+
+    def outcome(source):
+        try:
+            return histinfer.load(source).digest
+        except InputError as error:
+            return str(error).partition(": ")[2]
+
+    @QUICK
+    @given(patches(workspace))
+    def check(patch):
+        with suppress(InputError):
+            changed = apply_patches(workspace, [patch])
+            path.write_text(json.dumps(changed))
+            assert outcome(path) == outcome(changed)
+
+    check()
+
+
+def test_any_repeated_key_is_refused(make_workspace, tmp_path):
+    text, path = json.dumps(make_workspace()), tmp_path / "w.json"
+    keys = list(re.finditer(r'"(\w+)": ', text))
+    assert len(keys) > 50
+    for key in keys:
+        _, end = json.JSONDecoder().raw_decode(text, key.end())
+        path.write_text(f"{text[:end]}, {text[key.start() :]}")
+        with pytest.raises(InputError, match=f"'{key[1]}' appears twice"):
+            read_specification(path)
 
 
 def test_patches_apply_as_in_jsonpatch(make_workspace):

@@ -66,7 +66,7 @@ def test_a_nan_spoils_only_its_point(workspace, patchset, tmp_path):
     patchset["patches"][0]["patch"] = signal(float("nan"))
     (tmp_path / "set.json").write_text(json.dumps(patchset))
     bad, good = read_points(tmp_path / "set.json", workspace).points
-    assert specify(good.apply(workspace)).channels[0].samples[0].data == [20, 1.5]
+    assert [20, 1.5] in [sample.data for sample in specify(good.apply(workspace)).modifiers.samples]
     with pytest.raises(InputError, match=r"'signal'.*nan"):
         specify(bad.apply(workspace))
 
@@ -110,4 +110,4 @@ def test_published_points(shared):
     plane = read_points(shared / "data/sbottomA.patchset.json", workspace).points
     assert (len(folder), len(plane)) == (217, 130)
     for point in plane:
-        assert specify(point.apply(workspace)) == specify(pick_point(folder, point.name).apply(workspace))
+        assert point.apply(workspace) == pick_point(folder, point.name).apply(workspace)

@@ -10,6 +10,7 @@ import numpy as np
 import pyhf
 import pytest
 
+from histinfer import load
 from histinfer.errors import InputError
 from histinfer.io import checks, files
 from histinfer.io.workspace import apply_patches, read_specification, read_workspace, specify
@@ -46,7 +47,7 @@ def setting(name, **values):
 FAULTS = {
     "repeated channel": (repeat("/channels/1"), "channel 'CR' appears 2"),
     "repeated sample": (repeat(TOP), "'SR'.*sample 'top' appears 2"),
-    "repeated modifier": (repeat(f"{TOP}/modifiers/2"), "'top'.*'normsys/jes' appears 2"),
+    "repeated modifier": (repeat(f"{TOP}/modifiers/2"), "'top'.*normsys 'jes' appears more"),
     "repeated observation": (repeat("/observations/0"), "observation of channel 'CR' appears 2"),
     "repeated setting": (repeat(f"{SETTINGS}/0"), "parameter 'lumi' appears 2"),
     "sample bins": (put(f"{FAKES}/data", [1]), "'fakes'.*1 bins.*'signal' has 2"),
@@ -65,9 +66,12 @@ FAULTS = {
     "zero normsys": (put(f"{TOP}/modifiers/2/data/lo", 0), "'jes' has lo = 0"),
     "nan normsys": (put(f"{TOP}/modifiers/2/data/hi", nan), "'jes' has hi = nan"),
     "shared shapesys": (modifier(TOP, "fake_stat", "shapesys", [1, 1]), "'fake_stat' is also used"),
-    "mixed types": (modifier(FAKES, "mu", "normsys", {"hi": 2, "lo": 1}), "'mu' is a normfactor"),
-    "mixed types, reversed": (modifier(FAKES, "jes", "normfactor"), "'jes' is a histosys"),
-    "shapefactor bins": (modifier(CONTROL, "fake_shape", "shapefactor"), "'fake_shape' has 2 bins, not 1"),
+    "mixed types": (
+        modifier(FAKES, "mu", "normsys", {"hi": 2, "lo": 1}),
+        "normfactor 'mu' is a normsys on sample 'fakes'",
+    ),
+    "mixed types, reversed": (modifier(FAKES, "jes", "normfactor"), "histosys 'jes' is a normfactor"),
+    "shapefactor bins": (modifier(CONTROL, "fake_shape", "shapefactor"), "'fake_shape' has 1 bins, not 2"),
     "lumi name": (put(f"{SIGNAL}/modifiers/1/name", "L"), "'L' must be named 'lumi'"),
     "lumi without settings": (drop(f"{SETTINGS}/0"), "lumi modifier has no auxdata"),
     "lumi without width": (drop(f"{SETTINGS}/0/sigmas"), "lumi modifier has no sigmas"),
@@ -80,7 +84,7 @@ FAULTS = {
     "inverted bounds": (setting("mu", bounds=[[2, 0]]), "'mu'.*lower one first"),
     "three bounds": (setting("mu", bounds=[[0, 1, 2]]), r"parameter 'mu', bounds\[0\]"),
     "init outside": (setting("jes", bounds=[[1, 2]]), "'jes'.*starts at 0.0"),
-    "unknown poi": (put("/measurements/0/config/poi", "xs"), "'xs'.*'mu', 'k_top'"),
+    "unknown poi": (put("/measurements/0/config/poi", "xs"), "'xs'.*'k_top', 'mu'"),
     "per-bin poi": (put("/measurements/0/config/poi", "stat"), "'stat' is a staterror of 3"),
     "missing observation": (drop("/observations/0"), "'CR' is missing"),
     "text for a number": (put(f"{TOP}/data/1", "5"), r"channel 'SR', sample 'top', data\[1\]"),
@@ -114,7 +118,7 @@ def test_a_fault_is_refused_by_name(workspace, tmp_path, operation, words):
 )
 def test_the_unusual_but_valid_is_accepted(workspace, operation):
     spec = read_specification(workspace, patches=[[operation]])
-    assert set(spec.observations) == {channel.name for channel in spec.channels}
+    assert set(spec.observations) == {channel.name for channel in spec.modifiers.channels}
     assert "absent" not in [entry.name for entry in spec.settings]
 
 
@@ -129,11 +133,11 @@ def test_measurement_poi_and_blinding(workspace):
 
 
 def test_objects_in_memory_are_copied(workspace):
-    expected = specify(workspace)
-    assert read_specification(pyhf.Workspace(workspace)) == expected
+    expected = load(workspace).digest
+    assert load(pyhf.Workspace(workspace)).digest == expected
     workspace["channels"][0]["samples"][0]["data"] = np.array([2.0, 4.0])
     workspace["observations"][0]["data"] = [np.int64(95)]
-    assert read_specification(workspace) == expected
+    assert load(workspace).digest == expected
     assert read_workspace(workspace)["channels"] is not workspace["channels"]
 
 
@@ -213,6 +217,12 @@ def test_a_patch_that_does_not_apply(workspace, tmp_path, patch, words):
 def test_written_json_reads_back(workspace):
     workspace["channels"][0]["samples"][0]["modifiers"][0]["name"] = "a  b\n [\n1,\n ] {"
     assert json.loads(files.to_json(workspace)) == workspace
+
+
+def test_a_sound_file_is_parsed_once(workspace, tmp_path, monkeypatch):
+    (tmp_path / "w.json").write_text(json.dumps(workspace, indent=2))
+    monkeypatch.delattr("histinfer.io.workspace.parse_json")
+    assert read_specification(tmp_path / "w.json").poi == "mu"
 
 
 def test_json_needs_no_heavy_library(workspace):

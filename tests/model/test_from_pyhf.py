@@ -77,10 +77,10 @@ def test_a_staterror_on_a_negative_yield_is_kept_unless_literal():
     ]
     pdf, data = pyhf_model(workspace_of({"c": (samples, [18, 27])}))
     kept, literal = (from_pyhf(pdf, data, literal=flag).parameters["stat"] for flag in (False, True))
-    assert (kept.sigmas, kept.fixed) == (pytest.approx([0.25, 0.2]), [False, False])
-    assert (literal.sigmas, literal.fixed) == (pytest.approx([1, 0.2]), [True, False])
+    assert (kept["sigma"], kept["fixed"].tolist()) == (pytest.approx([0.25, 0.2]), [False, False])
+    assert (literal["sigma"], literal["fixed"].tolist()) == (pytest.approx([1, 0.2]), [True, False])
     pdf.config.param_set("stat").suggested_fixed = True
-    assert from_pyhf(pdf, data).parameters["stat"].fixed == [True, True]
+    assert from_pyhf(pdf, data).parameters["stat"]["fixed"].all()
 
 
 def test_without_a_parameter_of_interest_a_model_is_fitted_but_not_tested():

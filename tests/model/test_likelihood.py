@@ -7,6 +7,7 @@ from generated import CODES, TRAITS, modifier, pyhf_model, random_workspace, sam
 
 import histinfer
 from histinfer.model.from_pyhf import from_pyhf
+from histinfer.model.modifiers import KINDS
 from histinfer.model.pyhf_likelihood import PyhfLikelihood
 
 
@@ -37,7 +38,12 @@ def test_a_workspace_has_pyhfs_likelihood_and_order(seed, trait):
     reference = pyhf.Workspace(workspace)
     pdf, model = reference.model(), histinfer.load(workspace)
     config, box = pdf.config, model.likelihood.box
-    assert {p.kind for p in model.parameters.values()} >= {"lumi", "shapefactor", "shapesys", "staterror"}
+    assert {KINDS[kind] for kind in model.parameters.table["kind"]} >= {
+        "lumi",
+        "shapefactor",
+        "shapesys",
+        "staterror",
+    }
     assert model.names == config.par_names
     assert model.likelihood.poi == config.poi_index
     assert model.channels == config.channel_slices

@@ -130,10 +130,10 @@ def test_points_with_other_channels_and_other_constraints():
     counts, pull, uniform = rng.poisson([20 * gamma, 12], (size, 2)), rng.normal(size=size), rng.random(size)
 
     def datasets(model):
-        stat = gamma + model.parameters["stat"].sigmas[0] * pull
+        stat = gamma + model.parameters["stat"]["sigma"][0] * pull
         if "b" not in model.channels:
             return np.column_stack([counts[:, 0], stat])
-        return np.column_stack([counts, poisson.ppf(uniform, model.parameters["side"].factors[0]), stat])
+        return np.column_stack([counts, poisson.ppf(uniform, model.parameters["side"]["factor"][0]), stat])
 
     assert_agrees(result, reaching(result, base, points, datasets))
 
@@ -198,9 +198,10 @@ def test_published_points_against_plain_toys(tmp_path):
 
     def datasets(model):
         columns = [counts[name] for name in model.channels]
-        for p in (p for p in model.parameters.values() if p.auxdata):
-            pull = pulls.setdefault(p.name, rng.normal(size=(size, p.size)))
-            columns.append(fit.get(p.name, p.auxdata) + np.array(p.sigmas) * pull)
+        for name in model.parameters.places:
+            if np.isfinite((rows := model.parameters[name])["auxdata"][0]):
+                pull = pulls.setdefault(name, rng.normal(size=(size, len(rows))))
+                columns.append(fit.get(name, rows["auxdata"]) + rows["sigma"] * pull)
         return np.hstack(columns)
 
     assert_agrees(result, reaching(result, base, tmp_path, datasets))

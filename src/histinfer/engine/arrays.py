@@ -30,6 +30,20 @@ def _record(indices: str, floats: str = "") -> np.dtype[Any]:
     )
 
 
+def table_of(dtype: np.dtype[Any], **columns: Any) -> Table:
+    table = np.zeros(len(next(iter(columns.values()))), dtype)
+    for name, values in columns.items():
+        table[name] = values
+    return table
+
+
+def ranges(starts: Indices, sizes: Indices) -> Indices:
+    """The concatenation of range(start, start + size)."""
+    found: Indices = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    found += np.arange(len(found))
+    return found
+
+
 # terms[term:linear] are normsys and terms[linear:term_stop] plain factors; cells[cell:cell_stop].
 GROUP = _record("term linear term_stop cell cell_stop")
 # The slots of the group's terms in this bin start at term_slots[slot].
@@ -78,4 +92,4 @@ class Arrays(NamedTuple):
     )
     guarded: Flags  # bins whose rate can turn negative inside the parameters' bounds
     exposure: Floats  # (bins) 1; or 0 for a bin that is not measured, whose datum must then be 0
-    probe_factors: Floats  # (terms, PROBES): each normsys at each probe
+    probe_factors: Floats  # (PROBES, terms): each normsys at each probe

@@ -16,10 +16,21 @@ class Pattern(NamedTuple):
     parameters: Indices
 
 
+def _distinct(keys: Indices, limit: int) -> tuple[Indices, Indices]:
+    """The distinct keys in order, and the place of each key among them. Dense keys need no sorting."""
+    if limit > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.zeros(limit, bool)
+    present[keys] = True
+    distinct, places = np.flatnonzero(present), np.empty(limit, np.intp)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[keys]
+
+
 def lay_out(pattern: Pattern) -> tuple[Indices, dict[str, Any]]:
     """The slot of each pair, and the fields of `Arrays` that describe the Jacobian."""
     n_bins, n_parameters = pattern.n_bins, pattern.n_parameters
-    pairs, pair_of = np.unique(pattern.parameters * n_bins + pattern.bins, return_inverse=True)
+    pairs, pair_of = _distinct(pattern.parameters * n_bins + pattern.bins, n_parameters * n_bins)
     parameter, bins = np.divmod(pairs, n_bins)
     reach = np.bincount(parameter, minlength=n_parameters)
     stop = np.cumsum(reach)
@@ -34,7 +45,7 @@ def lay_out(pattern: Pattern) -> tuple[Indices, dict[str, Any]]:
     else:
         row, summed, n_rows, n_summed = np.argsort(order)[parameter[shared]], bins[shared], n_shared, n_bins
     n_blocks = -(-n_rows // PANEL)
-    keys, panel = np.unique(row // PANEL * n_summed + summed, return_inverse=True)
+    keys, panel = _distinct(row // PANEL * n_summed + summed, n_blocks * n_summed)
     block, panels = np.divmod(keys, n_summed)
 
     first_block = np.full(n_summed, n_blocks)

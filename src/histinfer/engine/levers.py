@@ -34,7 +34,7 @@ class Lever(NamedTuple):
 
 
 def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
-    rises = np.log(m.probe_factors[:, np.abs(PROBES) <= 1].max(axis=1, initial=1))
+    rises = np.log(m.probe_factors[np.abs(PROBES) <= 1].max(axis=0, initial=1))
     sums = np.concatenate([[0], np.cumsum(rises**2)])
     wildness = np.sqrt(sums[m.groups["linear"]] - sums[m.groups["term"]])
     groups = [g for g in np.argsort(-wildness)[:_MOST] if wildness[g] > _WILD]

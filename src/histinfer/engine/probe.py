@@ -79,7 +79,7 @@ def _changes(m: Arrays, w: Point, change: LaneArray, even: LaneArray, odd: LaneA
             j, beyond = t.parameter, w.theta[t.parameter] - w.inside[t.parameter]
             inverse = exp(-w.term_slope[i] * beyond) / normsys_polynomial(t, w.inside[j])[0]
             for k in range(_N):
-                growth = inverse * m.probe_factors[i, k] - 1.0
+                growth = inverse * m.probe_factors[k, i] - 1.0
                 change[_N * j + k] += growth * (weight + stiffness * growth)
 
 

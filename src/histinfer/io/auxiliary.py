@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from histinfer.model.spec import Channel, ShapeFactor
+from histinfer.model.records import Channel, ShapeFactor
 
 PREFIX = "constraint__"
 

@@ -12,7 +12,7 @@ from histinfer.errors import InputError
 from histinfer.io import schema
 from histinfer.io.histograms import Histogram, from_uhi, require_binning
 from histinfer.io.root import RootFiles
-from histinfer.model.spec import Factors, Setting
+from histinfer.model.records import Factors, Setting
 
 Json = dict[str, Any]
 
@@ -57,7 +57,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         place = f"line {node.start_mark.line + 1}: "
-        schema.require_unique((str(key.value) for key, _ in node.value), "the key", place)
+        schema.require_unique([str(key.value) for key, _ in node.value], "the key", place)
         return super().construct_mapping(node, deep)
 
 

@@ -135,7 +135,7 @@ def _check_digests(metadata: _Metadata, workspace: dict[str, Any]) -> None:
 def _check_points(patchset: _PatchSet[Any]) -> None:
     if not patchset.patches:
         raise InputError("it has no patches. Add one for each signal point.")
-    schema.require_unique((entry.metadata.name for entry in patchset.patches), "point")
+    schema.require_unique([entry.metadata.name for entry in patchset.patches], "point")
     labels = patchset.metadata.labels
     seen: dict[tuple[Value, ...], str] = {}
     for entry in patchset.patches:
@@ -164,7 +164,7 @@ def _folder_points(folder: Path) -> Points:
         raise InputError(
             f"{folder}: no patches in this folder. Put one patch.NAME.json there for each point."
         )
-    schema.require_unique((point.name for point in points), "point", f"{folder}: ")
+    schema.require_unique([point.name for point in points], "point", f"{folder}: ")
     points.sort(key=lambda point: (point.values, point.name))
     most = max(len(point.values) for point in points)
     return Points(tuple(f"value_{i + 1}" for i in range(most)), points)

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from histinfer.errors import InputError
-from histinfer.model.spec import Channel, Record, Setting
+from histinfer.model.modifiers import Modifiers
+from histinfer.model.records import Channel, Record, Setting
 
 T = TypeVar("T")
 
@@ -44,6 +45,19 @@ class Workspace(Record, frozen=True):
     measurements: list[Measurement]
     version: Literal["1.0.0"]
     observations: list[Observation] = []  # noqa: RUF012 (msgspec copies the default)
+
+
+def count_strings(workspace: Workspace, modifiers: Modifiers) -> int:
+    """The keys and the string values in the JSON text of a workspace with these modifiers."""
+    rest = msgspec.json.encode(msgspec.structs.replace(workspace, channels=[])).count(b'"') // 2
+    variations = len(modifiers.normsys) + len(modifiers.hi_data.rows)
+    return (
+        rest
+        + 3 * len(modifiers.channels)
+        + 4 * len(modifiers.samples)
+        + 5 * len(modifiers.records)
+        + 2 * variations
+    )
 
 
 def convert(document: Any, shape: type[T], kind: str) -> T:
@@ -83,12 +97,12 @@ def plain_settings(settings: Iterable[Setting]) -> list[dict[str, Any]]:
     return [{**e, "bounds": list(map(list, e["bounds"]))} if "bounds" in e else e for e in entries]
 
 
-def require_unique(names: Iterable[str], kind: str, place: str = "") -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise InputError(
-                f"{place}{kind} {name!r} appears {count} times. Rename, merge or remove the repeats."
-            )
+def require_unique(names: list[str], kind: str, place: str = "") -> None:
+    if len(set(names)) < len(names):
+        [(name, count)] = Counter(names).most_common(1)
+        raise InputError(
+            f"{place}{kind} {name!r} appears {count} times. Rename, merge or remove the repeats."
+        )
 
 
 def choices(wanted: str, names: Collection[str], most: int = 8) -> str:

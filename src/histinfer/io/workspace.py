@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
+
+import msgspec
 
 from histinfer.errors import InputError
 from histinfer.io import checks, schema
 from histinfer.io.auxiliary import is_auxiliary
-from histinfer.io.files import FilePath, describe, is_xml, parse_json, read_bytes, read_json
+from histinfer.io.files import FilePath, count_bytes, describe, is_xml, parse_json, read_bytes, read_json
 from histinfer.io.patches import measurement_index, patched
 from histinfer.model.spec import Specification
 
@@ -21,14 +25,19 @@ def read_workspace(source: Source, *, measurement: str | None = None) -> dict[st
     `measurement` matters only to XML, where a measurement can change the channels.
     """
     if isinstance(source, str | os.PathLike):
-        content = read_bytes(source)
-        if is_xml(content):
-            from histinfer.io.histfactory import read_xml  # uproot takes a third of a second to import
+        return _parse(read_bytes(source), source, measurement)
+    return _as_workspace(read_json(source), source)
 
-            return read_xml(content, source, measurement=measurement)
-        workspace = parse_json(content, describe(source))
-    else:
-        workspace = read_json(source)
+
+def _parse(content: bytes, path: FilePath, measurement: str | None) -> dict[str, Any]:
+    if is_xml(content):
+        from histinfer.io.histfactory import read_xml  # uproot takes a third of a second to import
+
+        return read_xml(content, path, measurement=measurement)
+    return _as_workspace(parse_json(content, describe(path)), path)
+
+
+def _as_workspace(workspace: Any, source: Source) -> dict[str, Any]:
     if not isinstance(workspace, dict) or "patches" in workspace:
         raise InputError(
             f"{describe(source)}: not a workspace, which is a JSON object with channels. "
@@ -51,7 +60,7 @@ def apply_patches(
 
 
 def specify(
-    workspace: dict[str, Any],
+    workspace: dict[str, Any] | schema.Workspace,
     *,
     measurement: str | None = None,
     poi: str | None = None,
@@ -61,19 +70,19 @@ def specify(
     """Check one measurement of a workspace, which may lack observations if `blind`. `origin` names it."""
     try:
         typed = schema.convert(workspace, schema.Workspace, "a pyhf workspace")
-        sets = checks.check_channels(typed.channels)
+        modifiers = checks.check_channels(typed.channels)
         config = typed.measurements[
             measurement_index([m.name for m in typed.measurements], measurement)
         ].config
         auxiliary = frozenset(channel.name for channel in typed.channels if is_auxiliary(channel))
         optional = {channel.name for channel in typed.channels if blind} - auxiliary
         observations = checks.check_observations(typed.channels, typed.observations, optional=optional)
-        settings = checks.check_settings(config.parameters, sets)
+        settings = checks.check_settings(config.parameters, modifiers)
         poi = config.poi if poi is None else poi
-        checks.check_poi(poi, sets)
+        checks.check_poi(poi, modifiers)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    return Specification(typed.channels, settings, poi, observations, auxiliary)
+    return Specification(modifiers, settings, poi, observations, auxiliary)
 
 
 def read_specification(
@@ -86,8 +95,17 @@ def read_specification(
 ) -> Specification:
     """Read, patch and check a workspace."""
     patches = [patches] if isinstance(patches, str | os.PathLike) else list(patches)
-    workspace = apply_patches(
-        read_workspace(source, measurement=measurement), patches, measurement=measurement
-    )
     origin = " with ".join([describe(source), *(describe(patch, "patch") for patch in patches)])
-    return specify(workspace, measurement=measurement, poi=poi, blind=blind, origin=origin)
+    check = partial(specify, measurement=measurement, poi=poi, blind=blind, origin=origin)
+    if patches or not isinstance(source, str | os.PathLike):
+        return check(
+            apply_patches(read_workspace(source, measurement=measurement), patches, measurement=measurement)
+        )
+    content = read_bytes(source)
+    # Sound JSON goes straight to records, four times as fast. A string too many may be a repeated key.
+    with suppress(ValueError, RecursionError):
+        workspace = msgspec.json.decode(content, type=schema.Workspace)
+        spec = check(workspace)
+        if count_bytes(content, '"') == 2 * schema.count_strings(workspace, spec.modifiers):
+            return spec
+    return check(_parse(content, source, measurement))

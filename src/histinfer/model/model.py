@@ -15,7 +15,7 @@ from histinfer.engine.arrays import Flags, Floats
 from histinfer.engine.likelihood import Box, Likelihood
 from histinfer.errors import InputError
 from histinfer.model.flatten import Interpolation, flatten
-from histinfer.model.parameters import ParameterSet, ordered_channels, parameter_sets
+from histinfer.model.parameters import Parameters
 from histinfer.model.spec import Specification
 
 
@@ -25,13 +25,6 @@ class SampleCells(NamedTuple):
     cells: slice  # in `Likelihood.yields`
 
 
-def box_of(sets: dict[str, ParameterSet]) -> Box:
-    lower, upper = np.array([bounds for p in sets.values() for bounds in p.bounds], float).T.copy()
-    init = np.array([value for p in sets.values() for value in p.inits], float)
-    free = ~np.array([fixed for p in sets.values() for fixed in p.fixed], bool) & (lower < upper)
-    return Box(init, lower, upper, free)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What `histinfer.load` returns. Parameters and data are in pyhf's order."""
@@ -39,34 +32,33 @@ class Model:
     likelihood: Likelihood
     data: Floats  # the counts, then the auxiliary data
     poi: str  # empty if there is none, and then the model can only be fitted
-    parameters: dict[str, ParameterSet]
+    parameters: Parameters
     channels: dict[str, slice]  # the bins of each
-    samples: list[SampleCells]
+    sample_names: dict[str, list[str]]  # by channel
     auxiliary_channels: frozenset[str] = field(default=frozenset())
     blind: bool = False  # whether Asimov data stand in for the observations
 
     @classmethod
-    def compile(cls, spec: Specification, interpolation: Interpolation = Interpolation()) -> Self:  # noqa: B008
+    def compile(cls, spec: Specification) -> Self:
         """The counts of a channel without observation are NaN until `blinded` replaces them."""
-        channels = ordered_channels(spec)
-        sets = parameter_sets(channels, spec.settings)
-        likelihood = Likelihood(flatten(channels, sets, interpolation), box_of(sets), sets[spec.poi].start)
-        return cls.assemble(spec, sets, likelihood)
+        parameters = Parameters.of(spec.modifiers, spec.settings)
+        arrays = flatten(spec.modifiers, parameters, Interpolation())
+        return cls.assemble(
+            spec, parameters, Likelihood(arrays, parameters.box(), parameters.places[spec.poi].start)
+        )
 
     @classmethod
-    def assemble(cls, spec: Specification, sets: dict[str, ParameterSet], likelihood: Likelihood) -> Self:
+    def assemble(cls, spec: Specification, parameters: Parameters, likelihood: Likelihood) -> Self:
         """Give a likelihood the names and the data of its specification."""
         counts: list[float] = []
-        bins, samples, n_cells = {}, [], 0
-        for channel in ordered_channels(spec):
+        bins, samples = {}, {}
+        for channel in spec.modifiers.channels:
             size = len(channel.samples[0].data)
             bins[channel.name] = slice(len(counts), len(counts) + size)
             counts += spec.observations.get(channel.name, [math.nan] * size)
-            for sample in channel.samples:
-                samples.append(SampleCells(channel.name, sample.name, slice(n_cells, n_cells + size)))
-                n_cells += size
-        data = np.array(counts + [value for p in sets.values() for value in p.auxdata], float)
-        return cls(likelihood, data, spec.poi, sets, bins, samples, spec.auxiliary_channels)
+            samples[channel.name] = [sample.name for sample in channel.samples]
+        data = np.concatenate([counts, parameters.table["auxdata"][parameters.constrained()]])
+        return cls(likelihood, data, spec.poi, parameters, bins, samples, spec.auxiliary_channels)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.channels)} channels, {self.likelihood.n_bins} bins, {len(self.names)} parameters"
@@ -75,9 +67,17 @@ class Model:
     @cached_property
     def names(self) -> list[str]:
         """One for each parameter, as in pyhf: `name`, or `name[bin]`."""
-        return [
-            f"{p.name}[{i}]" if p.per_bin else p.name for p in self.parameters.values() for i in range(p.size)
-        ]
+        return self.parameters.names()
+
+    @cached_property
+    def samples(self) -> list[SampleCells]:
+        samples, start = [], 0
+        for channel, bins in self.channels.items():
+            for name in self.sample_names[channel]:
+                samples.append(
+                    SampleCells(channel, name, slice(start, start := start + bins.stop - bins.start))
+                )
+        return samples
 
     @cached_property
     def digest(self) -> str:
@@ -142,7 +142,9 @@ class Model:
 
     def _chosen(self, pattern: str) -> Flags:
         """An exact name wins, since `name[0]` is also a glob. A glob leaves the strength free."""
-        owners = [p.name for p in self.parameters.values() for _ in range(p.size)]
+        owners = [
+            name for name, place in self.parameters.places.items() for _ in range(place.start, place.stop)
+        ]
         exact = np.array([pattern in pair for pair in zip(owners, self.names, strict=True)])
         globbed = [owner != self.poi and fnmatchcase(owner, pattern) for owner in owners]
         return exact if exact.any() else np.array(globbed)

@@ -1,154 +1,157 @@
 """The parameters of a specification in pyhf's order, with their constraints, starts and bounds."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
+from math import hypot, inf, nan
+from typing import Self
 
 import numpy as np
 
-from histinfer.errors import InputError
-from histinfer.model.spec import (
-    Channel,
-    HistoSys,
-    Lumi,
-    NormFactor,
-    NormSys,
-    Sample,
-    Setting,
-    ShapeFactor,
-    ShapeSys,
-    Specification,
-    StatError,
+from histinfer.engine.arrays import NORMAL, POISSON, Indices, Table, ranges, table_of
+from histinfer.engine.likelihood import Box
+from histinfer.model.modifiers import HISTOSYS, KINDS, NORMSYS, SHAPEFACTOR, SHAPESYS, STATERROR, Modifiers
+from histinfer.model.records import Setting
+
+CUSTOM = len(KINDS)  # the kind of a parameter that belongs to a custom pyhf modifier
+# A normal constraint has a sigma and a Poisson one a factor. What a parameter lacks is NaN.
+PARAMETER = np.dtype(
+    [
+        *((name, float) for name in ["init", "lower", "upper", "auxdata", "sigma", "factor"]),
+        ("fixed", bool),
+        ("kind", "u1"),
+    ],
+    align=True,
+)
+_PULL = (0, -5, 5, 0, 1, nan, False)
+_FACTOR = (1, 0, 10, nan, nan, nan, False)
+_GAMMA = (1, 1e-10, 10, 1, nan, nan, False)
+_BY_KIND = {"histosys": _PULL, "normsys": _PULL, "shapesys": _GAMMA, "staterror": _GAMMA}
+_DEFAULTS = np.array(
+    [(*_BY_KIND.get(kind, _FACTOR), code) for code, kind in enumerate([*KINDS, "custom"])], PARAMETER
 )
 
-_KINDS = {
-    HistoSys: "histosys",
-    Lumi: "lumi",
-    NormFactor: "normfactor",
-    NormSys: "normsys",
-    ShapeFactor: "shapefactor",
-    ShapeSys: "shapesys",
-    StatError: "staterror",
-}
-_PULL = (0.0, (-5.0, 5.0), (-math.inf, math.inf))
-_FACTOR = (1.0, (0.0, 10.0), (0.0, math.inf))
-_GAMMA = (1.0, (1e-10, 10.0), (1e-10, math.inf))
-# The start, the bounds that pyhf gives by default, and the bounds that are physics.
-_DEFAULTS = {
-    "histosys": _PULL,
-    "normsys": _PULL,
-    "lumi": _FACTOR,
-    "normfactor": _FACTOR,
-    "shapefactor": _FACTOR,
-    "shapesys": _GAMMA,
-    "staterror": _GAMMA,
-}
+
+@dataclass(frozen=True)
+class Parameters:
+    """A row for each parameter. A name stands for one, or for one in each bin."""
+
+    places: dict[str, slice]
+    table: Table
+
+    def __getitem__(self, name: str) -> Table:
+        return self.table[self.places[name]]
+
+    @classmethod
+    def of(cls, m: Modifiers, settings: list[Setting]) -> Self:
+        """By type, then by the first sample to have them, then by name; a staterror goes by name alone."""
+        ranks = np.full(len(m.names), len(KINDS) * len(m.samples))
+        np.minimum.at(ranks, m.name, m.kind * np.intp(len(m.samples)) + m.sample * (m.kind != STATERROR))
+        order = np.array(sorted(range(len(m.names)), key=m.names.__getitem__), np.intp)
+        order = order[np.argsort(ranks[order], kind="stable")]
+        stops = np.cumsum(m.size[order]).tolist()
+        places = dict(
+            zip(map(m.names.__getitem__, order.tolist()), map(slice, [0, *stops], stops), strict=True)
+        )
+        parameters = cls(places, _DEFAULTS.take(np.repeat(ranks[order] // len(m.samples), m.size[order])))
+        _constrain_bins(parameters.table, m, parameters.of_rows(m))
+        for setting in settings:
+            _apply(parameters[setting.name], setting)
+        parameters.hold_exact()
+        parameters.widen()
+        return parameters
+
+    def of_rows(self, m: Modifiers) -> Indices:
+        """The parameter of each modifier; the first, if it has one for each bin."""
+        first: Indices = np.array([self.places[name].start for name in m.names], np.intp)[m.name]
+        return first + m.offset
+
+    def hold_exact(self) -> None:
+        """A constraint of zero width makes its parameter a constant."""
+        exact = self.table["sigma"] == 0
+        self.table["init"][exact], self.table["fixed"][exact] = self.table["auxdata"][exact], True
+
+    def widen(self) -> None:
+        """pyhf's default bounds are a numerical convenience even where a tool wrote them out."""
+        kind, lower, upper = (self.table[name] for name in ("kind", "lower", "upper"))
+        floor, ceiling = _DEFAULTS["lower"][kind], _DEFAULTS["upper"][kind]
+        default = (upper == ceiling) & ((lower == floor) | ((lower == 0) & (floor > 0))) & (kind != CUSTOM)
+        lower[default], upper[default] = np.where(floor < 0, -inf, floor)[default], inf
+
+    def names(self) -> list[str]:
+        """One for each parameter, as in pyhf: `name`, or `name[bin]`."""
+        names, kinds = [], self.table["kind"].tolist()
+        for name, place in self.places.items():
+            size = place.stop - place.start
+            per_bin = size != 1 or SHAPEFACTOR <= kinds[place.start] < CUSTOM
+            names += [f"{name}[{i}]" for i in range(size)] if per_bin else [name]
+        return names
+
+    def box(self) -> Box:
+        init, lower, upper = (self.table[name].copy() for name in ("init", "lower", "upper"))
+        return Box(init, lower, upper, ~self.table["fixed"] & (lower < upper))
+
+    def pulls(self) -> Indices:
+        kind = self.table["kind"]
+        return np.flatnonzero((kind == HISTOSYS) | (kind == NORMSYS)).astype(np.uint32)
+
+    def constrained(self) -> Indices:
+        """The parameter of each auxiliary datum."""
+        return np.flatnonzero(~np.isnan(self.table["auxdata"]))
+
+    def constraints(self, n_bins: int) -> tuple[Table, Table]:
+        """The normal terms and the Poisson ones."""
+        parameter = self.constrained()
+        datum, sigma, factor = (
+            n_bins + np.arange(len(parameter)),
+            self.table["sigma"][parameter],
+            self.table["factor"][parameter],
+        )
+        normal = np.isnan(factor)
+        weights = [value**-2 if value else 0.0 for value in sigma[normal].tolist()]
+        return (
+            table_of(NORMAL, weight=weights, parameter=parameter[normal], datum=datum[normal]),
+            table_of(POISSON, factor=factor[~normal], parameter=parameter[~normal], datum=datum[~normal]),
+        )
 
 
-@dataclass
-class ParameterSet:
-    """The parameters of one name. `sigmas` belong to a normal constraint and `factors` to a Poisson one."""
+def _constrain_bins(table: Table, m: Modifiers, parameter_of: Indices) -> None:
+    """A shapesys has τ = (yield/δ)², and a staterror σ = √Σδ² / |Σ yield| over its samples.
 
-    name: str
-    kind: str
-    size: int = 1
-    start: int = 0  # the place of its first parameter
-    inits: list[float] = field(default_factory=list)
-    bounds: list[tuple[float, float]] = field(default_factory=list)
-    fixed: list[bool] = field(default_factory=list)
-    auxdata: list[float] = field(default_factory=list)
-    sigmas: list[float] = field(default_factory=list)
-    factors: list[float] = field(default_factory=list)
-    offsets: dict[str, int] = field(default_factory=dict)  # where each channel's bins start in a staterror
-
-    @property
-    def per_bin(self) -> bool:
-        return self.kind in ("shapefactor", "shapesys", "staterror") or self.size > 1
-
-
-def physical_bounds(kind: str, stated: tuple[float, float]) -> tuple[float, float]:
-    """pyhf's default bounds are a numerical convenience even where a tool wrote them out."""
-    _, default, physical = _DEFAULTS[kind]
-    return physical if tuple(stated) in (default, (0.0, 10.0) if physical[0] >= 0 else default) else stated
-
-
-def ordered_channels(spec: Specification) -> list[Channel]:
-    """Channels, and the samples in each, sorted by name."""
-    return [
-        Channel(channel.name, sorted(channel.samples, key=lambda sample: sample.name))
-        for channel in sorted(spec.channels, key=lambda channel: channel.name)
+    A bin without yield or uncertainty is fixed, and keeps its term with τ or σ = 1. The arithmetic is Python's,
+    since the last digits of NumPy's vary by processor, and stored toys are found by these numbers.
+    """
+    rows, sizes, errors = m.errors
+    parameters, nominal = (
+        ranges(parameter_of[rows], sizes),
+        m.nominal[ranges(m.first_cell[m.sample[rows]], sizes)],
+    )
+    shapesys = np.repeat(m.kind[rows] == SHAPESYS, sizes)
+    sound = shapesys & (nominal > 0) & (errors > 0)
+    table["fixed"][parameters], table["factor"][parameters[shapesys]] = ~sound, 1
+    table["auxdata"][parameters[sound]] = table["factor"][parameters[sound]] = [
+        value**2 / error**2
+        for value, error in zip(nominal[sound].tolist(), errors[sound].tolist(), strict=True)
     ]
 
-
-def parameter_sets(channels: list[Channel], settings: list[Setting]) -> dict[str, ParameterSet]:
-    """By type, then by first appearance; a staterror goes by name alone."""
-    found: dict[type, dict[str, ParameterSet]] = {modifier: {} for modifier in _KINDS}
-    errors: dict[str, dict[str, list[tuple[Sample, list[float]]]]] = {}
-    for channel in channels:
-        for sample in channel.samples:
-            new = [m for m in sample.modifiers if m.name not in found[type(m)] or type(m) is StatError]
-            for modifier in sorted(new, key=lambda m: m.name):
-                p = found[type(modifier)].setdefault(
-                    modifier.name, ParameterSet(modifier.name, _KINDS[type(modifier)])
-                )
-                if isinstance(modifier, StatError):
-                    errors.setdefault(p.name, {}).setdefault(channel.name, []).append((sample, modifier.data))
-                elif isinstance(modifier, ShapeSys):
-                    _constrain_shapesys(p, sample.data, modifier.data)
-                elif isinstance(modifier, ShapeFactor):
-                    p.size = len(sample.data)
-                elif isinstance(modifier, HistoSys | NormSys):
-                    p.auxdata, p.sigmas = [0.0], [1.0]
-    found[StatError] = dict(sorted(found[StatError].items()))
-    for name, by_channel in errors.items():
-        _constrain_staterror(found[StatError][name], by_channel)
-
-    stated = {setting.name: setting for setting in settings}
-    sets: dict[str, ParameterSet] = {}
-    start = 0
-    for p in (p for by_name in found.values() for p in by_name.values()):
-        if sets.setdefault(p.name, p) is p:
-            p.start, start = start, start + p.size
-            _apply(p, stated.get(p.name, Setting(p.name)))
-    return sets
+    order = np.flatnonzero(~shapesys)
+    order = order[np.argsort(parameters[order], kind="stable")]
+    starts = np.flatnonzero(np.diff(parameters[order], prepend=-1))
+    yields, deltas = nominal[order].tolist(), errors[order].tolist()
+    sums = [(abs(sum(yields[a:b])), hypot(*deltas[a:b])) for a, b in pairwise([*starts.tolist(), len(order)])]
+    staterror = parameters[order[starts]]
+    table["fixed"][staterror] = [not (total and error) for total, error in sums]
+    table["sigma"][staterror] = [error / total if total and error else 1.0 for total, error in sums]
 
 
-def _constrain_shapesys(p: ParameterSet, nominal: list[float], errors: list[float]) -> None:
-    """τ = (yield/δ)². A bin without yield or uncertainty is fixed, and keeps its term with τ = 1."""
-    p.size = len(nominal)
-    p.fixed = [not (value > 0 and error > 0) for value, error in zip(nominal, errors, strict=True)]
-    p.factors = [1.0 if fixed else v**2 / e**2 for fixed, v, e in zip(p.fixed, nominal, errors, strict=True)]
-    p.auxdata = p.factors
-
-
-def _constrain_staterror(p: ParameterSet, by_channel: dict[str, list[tuple[Sample, list[float]]]]) -> None:
-    """σ = √Σδ² / |Σ yield|. A bin without yield or uncertainty is fixed, and keeps its term with σ = 1."""
-    for channel, samples in by_channel.items():
-        p.offsets[channel] = len(p.sigmas)
-        yields = zip(*(sample.data for sample, _ in samples), strict=True)
-        for values, errors in zip(yields, zip(*(errors for _, errors in samples), strict=True), strict=True):
-            total, error = abs(sum(values)), math.hypot(*errors)
-            p.fixed.append(total == 0 or error == 0)
-            p.sigmas.append(1.0 if p.fixed[-1] else error / total)
-    p.size = len(p.sigmas)
-    p.auxdata = [1.0] * p.size
-
-
-def _apply(p: ParameterSet, setting: Setting) -> None:
-    init, default_bounds, _ = _DEFAULTS[p.kind]
-    if p.kind == "lumi" and not (setting.sigmas and setting.auxdata):
-        raise InputError(f"The parameter {p.name!r} needs 'auxdata' and 'sigmas' in the measurement.")
-    p.auxdata = setting.auxdata or p.auxdata
-    p.sigmas = setting.sigmas or p.sigmas
-    p.factors = setting.factors or p.factors
-    p.inits = setting.inits or (p.auxdata if p.kind == "lumi" else [init] * p.size)
-    p.bounds = [physical_bounds(p.kind, bounds) for bounds in setting.bounds or [default_bounds] * p.size]
-    if setting.fixed is not None or not p.fixed:
-        p.fixed = [bool(setting.fixed)] * p.size
-    hold_exact(p)
-
-
-def hold_exact(p: ParameterSet) -> None:
-    """A constraint of zero width makes its parameter a constant."""
-    if 0 in p.sigmas:
-        exact = np.equal(p.sigmas, 0)
-        p.inits, p.fixed = np.where(exact, p.auxdata, p.inits).tolist(), (exact | p.fixed).tolist()
+def _apply(rows: Table, setting: Setting) -> None:
+    for column, values in (
+        ("init", setting.inits),
+        ("auxdata", setting.auxdata),
+        ("sigma", setting.sigmas),
+        ("factor", setting.factors),
+        ("fixed", setting.fixed),
+    ):
+        if values is not None:
+            rows[column] = values
+    if setting.bounds:
+        rows["lower"], rows["upper"] = zip(*setting.bounds, strict=True)

@@ -1,84 +1,16 @@
-"""The checked specification of one measurement: pyhf's JSON format as typed records."""
+"""The checked specification of one measurement."""
 
-from msgspec import Struct
+from dataclasses import dataclass
 
-
-class Record(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
-    """A part of a workspace."""
-
-
-class Modifier(Record, frozen=True, tag_field="type"):
-    name: str
+from histinfer.model.modifiers import Modifiers
+from histinfer.model.records import Setting
 
 
-class Factors(Record, frozen=True):
-    hi: float
-    lo: float
-
-
-class Templates(Record, frozen=True):
-    hi_data: list[float]
-    lo_data: list[float]
-
-
-class NormSys(Modifier, frozen=True, tag="normsys"):
-    data: Factors
-
-
-class HistoSys(Modifier, frozen=True, tag="histosys"):
-    data: Templates
-
-
-class ShapeSys(Modifier, frozen=True, tag="shapesys"):
-    data: list[float]
-
-
-class StatError(Modifier, frozen=True, tag="staterror"):
-    data: list[float]
-
-
-class NormFactor(Modifier, frozen=True, tag="normfactor"):
-    data: None
-
-
-class ShapeFactor(Modifier, frozen=True, tag="shapefactor"):
-    data: None
-
-
-class Lumi(Modifier, frozen=True, tag="lumi"):
-    data: None
-
-
-AnyModifier = NormSys | HistoSys | ShapeSys | StatError | NormFactor | ShapeFactor | Lumi
-
-
-class Sample(Record, frozen=True):
-    name: str
-    data: list[float]
-    modifiers: list[AnyModifier]
-
-
-class Channel(Record, frozen=True):
-    name: str
-    samples: list[Sample]
-
-
-class Setting(Record, frozen=True):
-    """What a measurement says about one named set of parameters."""
-
-    name: str
-    inits: list[float] | None = None
-    bounds: list[tuple[float, float]] | None = None
-    auxdata: list[float] | None = None
-    factors: list[float] | None = None
-    sigmas: list[float] | None = None
-    fixed: bool | None = None
-
-
-class Specification(Record, frozen=True):
+@dataclass(frozen=True)
+class Specification:
     """One measurement of a workspace, after its patches."""
 
-    channels: list[Channel]
+    modifiers: Modifiers
     settings: list[Setting]
     poi: str
     observations: dict[str, list[float]]  # by channel; a channel may be missing if the analysis is blind

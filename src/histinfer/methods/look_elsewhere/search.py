@@ -19,10 +19,12 @@ def _data_names(model: Model) -> list[Datum]:
     counts = [
         ("count", name, i) for name, bins in model.channels.items() for i in range(bins.stop - bins.start)
     ]
+    normal, poisson = (np.isfinite(model.parameters.table[column]).tolist() for column in ("sigma", "factor"))
     return counts + [
-        ("poisson" if p.factors else "normal", p.name, i)
-        for p in model.parameters.values()
-        for i in range(len(p.auxdata))
+        ("poisson" if poisson[j] else "normal", name, j - place.start)
+        for name, place in model.parameters.places.items()
+        for j in range(place.start, place.stop)
+        if normal[j] or poisson[j]
     ]
 
 

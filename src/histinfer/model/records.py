@@ -1,0 +1,75 @@
+"""pyhf's JSON format as typed records."""
+
+from msgspec import Struct
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """A part of a workspace."""
+
+
+class Modifier(Record, frozen=True, tag_field="type"):
+    name: str
+
+
+class Factors(Record, frozen=True):
+    hi: float
+    lo: float
+
+
+class Templates(Record, frozen=True):
+    hi_data: tuple[float, ...]
+    lo_data: tuple[float, ...]
+
+
+class NormSys(Modifier, frozen=True, tag="normsys"):
+    data: Factors
+
+
+class HistoSys(Modifier, frozen=True, tag="histosys"):
+    data: Templates
+
+
+class ShapeSys(Modifier, frozen=True, tag="shapesys"):
+    data: list[float]
+
+
+class StatError(Modifier, frozen=True, tag="staterror"):
+    data: list[float]
+
+
+class NormFactor(Modifier, frozen=True, tag="normfactor"):
+    data: None
+
+
+class ShapeFactor(Modifier, frozen=True, tag="shapefactor"):
+    data: None
+
+
+class Lumi(Modifier, frozen=True, tag="lumi"):
+    data: None
+
+
+AnyModifier = HistoSys | Lumi | NormFactor | NormSys | ShapeFactor | ShapeSys | StatError
+
+
+class Sample(Record, frozen=True):
+    name: str
+    data: list[float]
+    modifiers: list[AnyModifier]
+
+
+class Channel(Record, frozen=True):
+    name: str
+    samples: list[Sample]
+
+
+class Setting(Record, frozen=True):
+    """What a measurement says about one named set of parameters."""
+
+    name: str
+    inits: list[float] | None = None
+    bounds: list[tuple[float, float]] | None = None
+    auxdata: list[float] | None = None
+    factors: list[float] | None = None
+    sigmas: list[float] | None = None
+    fixed: bool | None = None
