@@ -2,11 +2,14 @@
 
 Published models hold samples of a fraction of an event whose factors multiply up to hundreds. Such a
 sample is a lever: a fit may use it to explain a bin, or leave it alone, and the two are separate minima
-that no single pull connects. The cheapest way to move it is separable: for some κ, each pull minimises
-½ (α − a)² − κ ln|F(α)|. Tables of that optimum give each dataset its own start at the cost of a look-up.
+that no single pull connects. Its yield is nominal · B · Π F(α), with B = 1 + Σ δ(α) from its histosys.
+
+The cheapest way to move it is separable: for some κ, each normsys minimises ½ (α − a)² − κ ln|F(α)|, and
+for some λ each histosys minimises ½ (α − a)² − λ δ(α). Tables of these optima give each dataset its own
+start at the cost of a look-up.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,20 +20,46 @@ _GRID = np.linspace(-4, 4, 41)  # for both α and its auxiliary datum a
 _KAPPAS = np.array(
     [-1, -0.5, -0.25, -0.12, -0.06, 0, 0.04, 0.08, 0.12, 0.17, 0.24, 0.33, 0.45, 0.6, 0.85, 1.2, 1.7]
 )
+_LAMBDAS = np.array([-3, -2.2, -1.6, -1.2, -0.9, -0.7, -0.55, -0.4, -0.2, 0, 0.2, 0.4, 0.8])
 _WILD = 1.5  # a lever's ln(yield) can rise by at least this much within 1σ
 _VERY_WILD = 5.0
 _MOST = 6  # samples
 _DEAREST = 2.5  # what a start may add to the constraint terms, beyond most of what the fit could gain
 
 
+class Optima(NamedTuple):
+    """For each pull, auxiliary datum a and weight w: the α that minimises ½ (α − a)² − w g(α), and g there."""
+
+    alpha: Floats  # (pull × a, w)
+    effect: Floats
+
+    @classmethod
+    def of(cls, effect: Floats, weights: Floats) -> "Optima":
+        """`effect` is g as (pull, α), and NaN where the pull may not go."""
+        gain = np.where(np.isnan(effect), -np.inf, weights[:, None, None] * effect).astype(np.float32)
+        constraint = 0.5 * np.subtract.outer(_GRID, _GRID).astype(np.float32) ** 2
+        best = (constraint - gain[:, :, None, :]).argmin(axis=-1).transpose(1, 2, 0)
+        at_best = effect[np.arange(len(effect))[:, None, None], best].astype(np.float32)
+        return cls(_GRID[best].reshape(-1, len(weights)), at_best.reshape(-1, len(weights)))
+
+
+def _rows(aux: Floats) -> Indices:
+    """Of the tables of `Optima`, for auxiliary data as (pull, dataset)."""
+    place = np.maximum((aux - _GRID[0]) / (_GRID[1] - _GRID[0]) + 0.5, 0).astype(np.intp)
+    return np.asarray(np.minimum(place, len(_GRID) - 1) + len(_GRID) * np.arange(len(aux))[:, None])
+
+
 class Lever(NamedTuple):
     bin: int
-    pulls: Indices
-    data: Indices  # the pulls' auxiliary data
-    alpha: Floats  # (pull × a, κ) the optimum
-    log_factor: Floats  # (pull × a, κ) ln|F| there
     log_nominal: float
+    pulls: Indices  # of the normsys, then of the histosys
+    data: Indices  # the pulls' auxiliary data
+    factors: Optima  # g = ln|F|
+    shifts: Optima  # g = δ
     shares: tuple[float, ...]  # of the bin's rate, to start from; 0 stands for one standard deviation
+    rare_shares: tuple[float, ...]  # those that seldom pay, for observed and Asimov data
+    side: int = 1  # the sign of B
+    valleys: int = 1  # the pulls that each lead into it
 
 
 def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
@@ -60,22 +89,41 @@ def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:
             continue
         factor /= nominal[cell]
         strong = np.abs(factor[:, np.abs(_GRID) <= 1] - 1).max(axis=1) > 0.1
-        pulls, factor, b = moving[strong], factor[strong], int(m.cells["bin"][cell])
-        if len(pulls) < 2:  # `probe` deals with a single one
+        if np.count_nonzero(strong) < 2:  # `probe` deals with a single one
             continue
+        pulls, factor, b = moving[strong], factor[strong], int(m.cells["bin"][cell])
+        scaling = np.isin(pulls, m.terms["parameter"][m.groups["term"][g] : m.groups["linear"][g]])
+        pulls = np.concatenate([pulls[scaling], pulls[~scaling]])
         # Where a free normalisation makes up for it, a lever can replace the whole bin, or cancel it.
         up = (0.6,) if absorbing[b] else (0, 0.6) if wildness[g] > _VERY_WILD else (0,)
-        down = (1.0,) if absorbing[b] else (0,)
-        depth = factor[:, np.abs(_GRID) <= 2].min(axis=1)
-        alpha, log_factor = _optima(factor)
-        levers.append(Lever(b, pulls, datum[pulls], alpha, log_factor, np.log(nominal[cell]), up))
-        for i in (
-            i for i in np.argsort(depth)[:2] if depth[i] < 0
-        ):  # with this pull where its factor is negative
-            flipped, rows = (alpha.copy(), log_factor.copy()), slice(i * len(_GRID), (i + 1) * len(_GRID))
-            flipped[0][rows], flipped[1][rows] = _optima(-factor[i : i + 1])
-            levers.append(Lever(b, pulls, datum[pulls], *flipped, np.log(nominal[cell]), down))
+        optima = _factors(factor[scaling]), Optima.of(factor[~scaling] - 1, _LAMBDAS)
+        levers.append(
+            Lever(b, np.log(nominal[cell]), pulls, datum[pulls], *optima, up, (1.0,) if absorbing[b] else ())
+        )
+        levers += _negative(levers[-1], factor, scaling, bool(absorbing[b]))
     return levers
+
+
+def _factors(factor: Floats) -> Optima:
+    return Optima.of(np.log(np.where(factor > 0, factor, np.nan)), _KAPPAS)
+
+
+def _negative(lever: Lever, factor: Floats, scaling: Flags, absorbing: bool) -> Iterator[Lever]:
+    """The same sample, turned negative through B or through the polynomial of one normsys."""
+    depth = factor[:, np.abs(_GRID) <= 2].min(axis=1)
+    deepest = [i for i in np.argsort(depth)[:2] if depth[i] < 0]
+    if valleys := int(np.count_nonzero(~scaling[deepest])):
+        yield lever._replace(
+            shares=(1.0 if absorbing else 0.5,),
+            rare_shares=() if absorbing else (0,),
+            side=-1,
+            valleys=valleys,
+        )
+    for i in (i for i in deepest if scaling[i]):
+        factors = Optima(lever.factors.alpha.copy(), lever.factors.effect.copy())
+        rows = len(_GRID) * np.count_nonzero(scaling[:i]) + np.arange(len(_GRID))
+        factors.alpha[rows], factors.effect[rows] = _factors(-factor[i : i + 1])
+        yield lever._replace(factors=factors, shares=(1.0 if absorbing else 0,), rare_shares=())
 
 
 def _strong_pulls(m: Arrays, base: Floats, cells: list[int], yields: Callable[[Floats], Floats]) -> Indices:
@@ -97,35 +145,33 @@ def _absorbing_bins(m: Arrays, base: Floats, yields: Callable[[Floats], Floats])
     return absorbing
 
 
-def _optima(factor: Floats) -> tuple[Floats, Floats]:
-    """For each κ, pull and a: the best α among those with F > 0, and ln F there."""
-    log_factor = np.log(np.where(factor > 0, factor, 1))
-    gain = np.where(factor > 0, _KAPPAS[:, None, None] * log_factor, -np.inf).astype(np.float32)
-    constraint = 0.5 * np.subtract.outer(_GRID, _GRID).astype(np.float32) ** 2
-    best = (constraint - gain[:, :, None, :]).argmin(axis=-1)
-    best = best.transpose(1, 2, 0)
-    at_best = log_factor[np.arange(len(factor))[:, None, None], best].astype(np.float32)
-    return _GRID[best].reshape(-1, len(_KAPPAS)), at_best.reshape(-1, len(_KAPPAS))
+def _shifted(lever: Lever, aux: Floats, kappa: float) -> tuple[Floats, Floats]:
+    """The histosys pulls that give B its sign and minimise Σ ½ (α − a)² − κ ln|B|, and ln|B|."""
+    if not len(aux):
+        return aux, np.zeros(aux.shape[1])
+    rows = _rows(aux)
+    alpha, shifts = (table.take(rows, axis=0) for table in lever.shifts)
+    log_size = np.log(np.maximum(lever.side * (1 + shifts.sum(axis=0)), 1e-30))
+    price = 0.5 * ((alpha - aux[:, :, None]) ** 2).sum(axis=0) - kappa * log_size
+    datasets, best = np.arange(len(price)), price.argmin(axis=1)
+    return alpha[:, datasets, best], log_size[datasets, best]
 
 
 def lever_starts(
-    lever: Lever, theta: Floats, nll: Floats, rates: Floats, data: Floats
-) -> list[tuple[Indices, Floats]]:
+    lever: Lever, theta: Floats, nll: Floats, rates: Floats, data: Floats, thorough: bool
+) -> Iterator[tuple[Indices, Floats]]:
     """Rows, and starts for them that give the lever a yield that matters in its bin."""
-    aux = data[:, lever.data].T
-    place = np.clip((aux - _GRID[0]) / (_GRID[1] - _GRID[0]) + 0.5, 0, len(_GRID) - 1).astype(np.intp)
-    place += len(_GRID) * np.arange(len(aux))[:, None]
-    log_yield = lever.log_factor.take(place, axis=0).sum(axis=0) + lever.log_nominal
-    rate = np.maximum(rates[:, lever.bin], 1e-3)
+    aux, n_factors = data[:, lever.data].T, len(lever.factors.alpha) // len(_GRID)
+    place, rate = _rows(aux[:n_factors]), np.maximum(rates[:, lever.bin], 1e-3)
+    log_product = lever.factors.effect.take(place, axis=0).sum(axis=0) + lever.log_nominal
     budget = 0.5 * ((theta[:, lever.pulls].T - aux) ** 2).sum(axis=0) + _DEAREST + 0.7 * nll
-    starts = []
-    for share in lever.shares:
-        target = np.log(share * rate if share else np.minimum(np.sqrt(rate), 0.5 * rate))
-        kappa = np.abs(log_yield - target[:, None]).argmin(axis=1)
-        alpha = lever.alpha.take(place * len(_KAPPAS) + kappa)
-        reachable = log_yield[:, -1] > target - 1.5
-        rows = np.flatnonzero((0.5 * ((alpha - aux) ** 2).sum(axis=0) < budget) & reachable)
+    for share in lever.shares + lever.rare_shares if thorough else lever.shares:
+        shifted, log_size = _shifted(lever, aux[n_factors:], 1.0 if share else 0.3)
+        target = np.log(share * rate if share else np.minimum(np.sqrt(rate), 0.5 * rate)) - log_size
+        kappa = np.abs(log_product - target[:, None]).argmin(axis=1)
+        alpha = np.vstack([lever.factors.alpha.take(place * len(_KAPPAS) + kappa), shifted])
+        affordable = 0.5 * ((alpha - aux) ** 2).sum(axis=0) < budget
+        rows = np.flatnonzero(affordable & (log_product[:, -1] > target - 1.5))
         start = theta[rows]
         start[:, lever.pulls] = alpha.T[rows]
-        starts.append((rows, start))
-    return starts
+        yield rows, start

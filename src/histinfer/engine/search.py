@@ -113,15 +113,21 @@ def restart(
         keep_lower(fits, rows[won], finished, tolerance)
 
 
-def _pull_levers(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
+def _pull_levers(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float, thorough: bool) -> None:
     if not likelihood.levers:
         return
     rates = likelihood.rates(fits.theta)
     found = [
-        pair for lever in likelihood.levers for pair in lever_starts(lever, fits.theta, fits.nll, rates, data)
+        pair
+        for lever in likelihood.levers
+        for pair in lever_starts(lever, fits.theta, fits.nll, rates, data, thorough)
     ]
     rows, starts = (np.concatenate(part) for part in zip(*found, strict=True))
     starts = np.where(likelihood.box.free, starts, fits.theta[rows])
+    blocked = np.arange(len(rows))
+    for _ in range(3):  # where a rate is negative, back away towards the fit
+        blocked = blocked[(likelihood.rates(starts[blocked]) < 0).any(axis=1)]
+        starts[blocked] += 0.18 * (fits.theta[rows[blocked]] - starts[blocked])
     restart(likelihood, data, fits, rows, starts, tolerance, 0.5 * ROUGH)  # many return to the same minimum
 
 
@@ -148,11 +154,13 @@ def _flip_pulls(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: flo
             return
 
 
-def deepen(likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float) -> None:
-    """Look for lower minima than `fits`, and mend the ones that failed."""
+def deepen(
+    likelihood: Likelihood, data: Floats, fits: Fits, tolerance: float, thorough: bool = False
+) -> None:
+    """Look for lower minima than `fits`, and mend the ones that failed. `thorough` tries more starts."""
     _lift(likelihood, data, fits, tolerance)
     if len(fits) and likelihood.box.free[likelihood.pulls].any():
-        _pull_levers(likelihood, data, fits, tolerance)
+        _pull_levers(likelihood, data, fits, tolerance, thorough)
         _flip_pulls(likelihood, data, fits, tolerance)
     _retry(likelihood, data, fits, tolerance)
 
@@ -166,8 +174,10 @@ def nearest(
     return likelihood.descend(data, rows, starts, tolerance, _PATIENCE)
 
 
-def minimise(likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float) -> Fits:
+def minimise(
+    likelihood: Likelihood, data: Floats, starts: Floats, tolerance: float, thorough: bool = False
+) -> Fits:
     """The fit of each row of `data`: `nearest`, then `deepen`."""
     fits = nearest(likelihood, data, starts, tolerance)
-    deepen(likelihood, data, fits, tolerance)
+    deepen(likelihood, data, fits, tolerance, thorough)
     return fits

@@ -163,7 +163,9 @@ class Profile:
         trials = self._descend(likelihood, starts if mus is None else likelihood.at(starts, mus[rows]))
         theta, nll = trials.theta.reshape(size, -1, starts.shape[1]), trials.nll.reshape(size, -1)
         winners = theta[np.arange(size), nll.argmin(axis=1)]
-        fits = search.minimise(likelihood, np.repeat(self.data, size, axis=0), winners, _FINEST)
+        fits = search.minimise(
+            likelihood, np.repeat(self.data, size, axis=0), winners, _FINEST, thorough=True
+        )
         self.failed |= (fits.failed & np.isfinite(fits.nll)).any()
         for i, mu in enumerate(() if mus is None else mus.tolist()):
             self._valleys[mu] = _lowest_valleys(

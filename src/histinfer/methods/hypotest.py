@@ -50,9 +50,11 @@ class HypoTest:
         central, error = self.log_p(other.quantile(p), rule), other.quantile_error(p)
         if error == 0:
             return central
-        low, high = (
-            self.log_p(other.quantile(min(max(p + shift, 1e-9), 1)), rule) for shift in (-error, error)
-        )
+        # With the other hypothesis's tail one error lower, the quantile moves, and CLs divides by that lower tail.
+        divides = rule == "cls" and self.question is Question.EXCLUSION
+        ends = []
+        for side in (-1, 1):
+            x = other.quantile(min(max(p + side * error, 1e-9), 1))
+            ends.append(self.log_p(x, rule).value + side * divides * other.log_tail(x).error)
         owner = next(iter(other.log_tail(self.observed).shares))
-        # The other hypothesis's own tail is p by construction; its noise is that of the quantile.
-        return Estimate(central.value, central.shares | {owner: 0.5 * abs(high.value - low.value)})
+        return Estimate(central.value, central.shares | {owner: 0.5 * abs(ends[1] - ends[0])})

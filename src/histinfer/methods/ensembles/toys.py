@@ -25,7 +25,7 @@ TIES = 4  # values of q tie within this many fit tolerances
 
 def chunk_size(likelihood: Likelihood, cost: int = 1) -> int:
     """A power of two that makes a chunk take some tens of milliseconds."""
-    work = likelihood.work * (1 + len(likelihood.levers) // 3)
+    work = likelihood.work * (1 + sum(lever.valleys for lever in likelihood.levers) // 3)
     return max(64, int(2 ** min(round(math.log2(8e6 / work)), 13)) // cost)
 
 
