@@ -6,6 +6,7 @@ from counting import SHARED, counting, histosys, needs_published, normsys, sampl
 from scipy.special import gammaln, kl_div, xlogy
 
 import histinfer
+from histinfer.engine.search import scatter
 from histinfer.methods.fitter import ToyFitter
 
 
@@ -35,6 +36,22 @@ def test_a_fit_that_removes_the_signal_by_its_uncertainty_does_not_hide_the_best
     held = (deviance(10 + mu * (5 + 1.5 * alpha)) + (alpha - aux) ** 2).min(axis=0)
     wanted = held - deviance(np.maximum(n, 10))
     assert histinfer.q_values(model, np.column_stack([n, aux]), mu) == pytest.approx(wanted, abs=0.01)
+
+
+def test_toys_find_the_valley_in_which_several_histosys_turn_a_tiny_sample_negative():
+    """Its normsys then blow it up to cancel the signal. The truth is the lowest of 400 starts."""
+    pulls = [normsys(0.2, 1.8, f"n{k}") for k in range(10)] + [histosys(0, 0.05, f"h{k}") for k in range(4)]
+    samples = [signal(9), sample("background", 6), sample("tiny", 0.05, *pulls)]
+    model, rng = histinfer.load(workspace({"SR": (6, samples)})), np.random.default_rng(3)
+    data = np.column_stack([rng.poisson(4, 150), rng.normal(size=(150, 14))])
+    held = model.likelihood.conditional()
+    starts = np.tile(held.at(held.box.init + 1.5 * scatter(held, 400), 1), (150, 1))
+    lowest = (
+        held.descend(data, np.repeat(np.arange(150), 400), starts, 1e-4, 200).nll.reshape(150, -1).min(axis=1)
+    )
+    nearest = held.descend(data, np.arange(150), held.at(np.tile(held.box.init, (150, 1)), 1), 1e-4, 200).nll
+    assert np.mean(nearest > lowest + 0.1) > 0.15
+    assert np.mean(ToyFitter(model.likelihood, data).at(1).nll > lowest + 0.1) < 0.04
 
 
 def test_q_values_are_the_observed_statistic():

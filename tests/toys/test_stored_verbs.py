@@ -97,3 +97,14 @@ def test_a_store_of_format_1_is_found_and_used_whole(tmp_path):
         pytest.approx(stored.CLs_obs),
         pytest.approx(stored.CLs_exp),
     )
+
+
+def test_stored_chunks_without_weights_join_new_ones_with_them(tmp_path):
+    store = shutil.copytree(FORMAT_1 / "store", tmp_path / "store")
+    stored, options = histinfer.load_result(FORMAT_1 / "cls.json"), {"method": "frequentist", "toys": 65536}
+    joined = histinfer.cls(every_modifier(), store=store, seed=stored.seed, **options)
+    fresh = histinfer.cls(every_modifier(), seed=5, **options)
+    columns = {(path.parent, "log_weight" in np.load(path).dtype.names) for path in chunks(store)}
+    assert len(columns) > len({folder for folder, _ in columns})
+    assert joined.CLb == pytest.approx(fresh.CLb, abs=0.015)
+    assert joined.CLs_exp == pytest.approx(fresh.CLs_exp, rel=0.1)

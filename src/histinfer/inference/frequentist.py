@@ -14,6 +14,7 @@ from histinfer.methods.calculator import BAND_EFFORT, Calculator, Goal
 from histinfer.methods.distribution import SIGMAS, Distribution, Estimate, Weighted
 from histinfer.methods.hypotest import HypoTest, Question
 from histinfer.methods.nuisance.prior import control_channels
+from histinfer.methods.statistics import statistic_named
 from histinfer.results.verbs import Curve, Histograms
 
 PRECISION = 0.05  # of a p-value
@@ -28,7 +29,7 @@ def made_by(analysis: Analysis, choice: Choice, **more: Any) -> dict[str, Any]:
             "The formulae do not hold: the signal reaches bins without background. Use an ensemble."
         )
     uses_prior = choice.method == "hybrid" or (
-        choice.method == "asymptotic" and analysis.options.statistic == "lep"
+        choice.method == "asymptotic" and not statistic_named(analysis.options.statistic).profiles
     )
     control = control_channels(analysis) if uses_prior else None
     return provenance(analysis, choice.method, why=choice.why, control_channels=control, **more)

@@ -45,7 +45,7 @@ def effective_events(analysis: Analysis, mu: float) -> float:
 
 def _parabolic(analysis: Analysis, mu: float) -> bool:
     """Whether σ(μ̂) is the same from the Asimov data of both hypotheses, as Wald's approximation needs."""
-    if analysis.options.statistic == "lep" and analysis.likelihood.nuisances.any():
+    if not statistic_named(analysis.options.statistic).profiles and analysis.likelihood.nuisances.any():
         return False
     up, down = analysis.asimov(0).at(mu).nll[0], analysis.asimov(mu).at(0).nll[0]
     half = analysis.asimov(0).at(mu / 2).nll[0]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from histinfer.engine.arrays import Floats
 from histinfer.errors import InputError
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.distribution import Distribution, Estimate, Gaussian, Weighted
-from histinfer.methods.ensembles import exact, tilts
+from histinfer.methods.ensembles import exact
 from histinfer.methods.ensembles.experiments import Experiments, experiments
+from histinfer.methods.ensembles.tilts import tilts_for
 from histinfer.methods.ensembles.toys import Pile, ToyJob, chunk_size, evaluate, grow
 from histinfer.methods.fitter import TOY_TOLERANCE
 from histinfer.methods.hypotest import HypoTest, Question
@@ -78,9 +78,10 @@ class Calculator:
             return _IMPOSSIBLE
         if self.question is not Question.INTERVAL:
             return self.statistic.formulae(self.analysis, self.question, mu)
-        if self.statistic.name == "lep" and self.analysis.likelihood.nuisances.any():
+        if not self.statistic.profiles and self.analysis.likelihood.nuisances.any():
             raise InputError(
-                "lep ignores the nuisance parameters, so χ² would give too short an interval. Use --method hybrid."
+                f"{self.statistic.name} ignores the nuisance parameters, so χ² would give too short an interval. "
+                "Use --method hybrid."
             )
         return _ChiSquare(0, 1), _ChiSquare(0, 1)
 
@@ -159,31 +160,6 @@ class EnsembleCalculator(Calculator):
         q_asimov = np.clip(2 * self.analysis.asimov(0).at(mu).nll[0], 1e-12, 1)
         return float(TOY_TOLERANCE * 10.0 ** math.floor(0.5 * math.log10(q_asimov) + 0.3))
 
-    def _tilts(self, mu: float, i: int, sources: list[Experiments]) -> list[Floats]:
-        """Towards the observed value and, under the hypothesis that is tested, towards the other one's band."""
-        analysis, likelihood, source = self.analysis, self.analysis.likelihood, sources[i]
-        data, discovery = analysis.model.data, self.question is Question.DISCOVERY
-        tested = not self.band or i == discovery
-        signal, background = self.statistic.contrast(analysis, mu)
-        d = tilts.direction(
-            likelihood, *((signal, background) if discovery else (background, signal)), source.drawn
-        )
-        band = tilts.band_thresholds(likelihood, sources[1 - i], d) if self.band and tested else []
-        if not self.statistic.compares_with_best(self.question):
-            return (
-                tilts.tilts_towards(likelihood, source, d, [float(d @ data), *band])
-                if tested or not discovery
-                else []
-            )
-        if not tested:
-            return []
-        held = self.statistic.contrast(analysis, mu)[discovery]
-        best = self.statistic.contrast(analysis, analysis.profile.mu_hat)[0]
-        to_best = tilts.direction(likelihood, best, held, source.drawn)
-        found = tilts.tilts_towards(likelihood, source, to_best, [float(to_best @ data)])
-        mirrored = [-tilt for tilt in found] if self.question is Question.INTERVAL else []
-        return found + mirrored + tilts.tilts_towards(likelihood, source, d, band)
-
     def _pile(self, mu: float, i: int, sources: list[Experiments]) -> Pile:
         analysis = self.analysis
         labels = {
@@ -194,7 +170,8 @@ class EnsembleCalculator(Calculator):
         }
 
         def make() -> Pile:
-            mixture = np.vstack([np.zeros(analysis.likelihood.n_data), *self._tilts(mu, i, sources)])
+            found = tilts_for(analysis, self.statistic, self.question, mu, sources, i)
+            mixture = np.vstack([np.zeros(analysis.likelihood.n_data), *found])
             size, tolerance = (
                 min(chunk_size(analysis.likelihood, self.statistic.cost), self.largest_chunk),
                 self._tolerance(mu),

@@ -2,8 +2,9 @@
 
 All edges share one set of tested strengths. An edge lies between the outermost accepted one and its
 neighbour, where ln p is interpolated. Without sampling errors that bracket shrinks to nothing. With them
-it stops at about eight times the wanted error, and toys are added at its two ends. Its ends then lie on
-a grid of powers of two, so that other seeds, levels and precisions can use the same toys.
+it stops at about eight times the wanted error, toys are added at its two ends, and the edge is read off
+a line through the nearest strengths. They lie on a grid of powers of two, so that other seeds, levels and
+precisions can use the same toys.
 """
 
 import math
@@ -11,15 +12,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import numpy as np
-
 from histinfer.errors import InputError
 from histinfer.methods.calculator import BAND_EFFORT, FULL_EFFORT, Calculator, Goal
+from histinfer.methods.crossing import ROUGHEST_SLOPE, crossing
 from histinfer.methods.distribution import Estimate
 from histinfer.methods.hypotest import HypoTest, Question
 
 _STEEP = 1.6  # a bracket over which ln p changes by more than this is too wide to interpolate
-_SLOPE_ERROR, _ROUGHEST_SLOPE = 0.2, 0.3  # relative errors
+_REACH = 0.25  # of the strengths that help to place an edge, relative to it
+_SLOPE_ERROR = 0.2  # relative
 
 
 @dataclass
@@ -44,6 +45,10 @@ class Edge:
         if not margin.shares:
             self._exact[test.mu] = margin
         return margin if margin.value > -50 else Estimate(-50)
+
+    @property
+    def slope_precision(self) -> float:
+        return min(max(_SLOPE_ERROR, 3 * self.precision), ROUGHEST_SLOPE)
 
     def spacing(self, mu: float) -> float:
         return float(
@@ -139,36 +144,34 @@ class EdgeFinder:
         if new := [x for x in edge.around(max(mu, 1e-3 * self.scale)) if low < x < high]:
             return new
         # Interpolating ln p errs by about drop²/40, which must stay well below its sampling error.
+        slope, error = drop * (1 / width), edge.result.error
         if drop.value - 3 * drop.error > min(_STEEP, math.sqrt(10 * margin.error)):
             if width > 0.7 * edge.precision * size:
                 return [(low + high) / 2]
             edge.result += Estimate(0, {"a jump, anywhere in the bracket": width / math.sqrt(12)})
-        elif drop.error > _ROUGHEST_SLOPE * drop.value:  # so far; or for good, if the number of toys is set
-            edge.result = self._through_more(edge, mu) or edge.result
+        elif line := self._line(edge, mu, size):
+            edge.result, slope = line
+            error = edge.result.error
+        # What the other strengths add to the fit, the two ends need not.
+        wanted, own = edge.precision * size, margin.error / slope.value
+        lacking = wanted**-2 - error**-2 + own**-2 if own else 0.0
         effort = 4 * BAND_EFFORT if edge.expected else FULL_EFFORT
-        self._goals += [
-            Goal(margin, edge.precision * size * drop.value / width, effort),
-            Goal(drop, min(max(_SLOPE_ERROR, 3 * edge.precision), _ROUGHEST_SLOPE) * drop.value, BAND_EFFORT),
-        ]
+        if lacking > 0:
+            self._goals.append(Goal(margin, slope.value / math.sqrt(lacking), effort))
+        self._goals.append(Goal(slope * width, edge.slope_precision * slope.value * width, BAND_EFFORT))
         return []
 
-    def _through_more(self, edge: Edge, mu: float) -> Estimate | None:
-        """The crossing of a straight line through the nearest strengths, as many as give it a clear slope."""
-        tested = [
-            (test.mu - mu, edge.margin(test))
-            for test in sorted(self.tests, key=lambda test: abs(test.mu - mu))
-        ]
-        noisy = [(offset, margin) for offset, margin in tested if margin.error > 0]
-        for count in range(3, len(noisy) + 1):
-            offsets, margins = zip(*noisy[:count], strict=True)
-            # Equal weights: with few toys, a small error estimate often only means that a rare toy is missing.
-            height, slope = (
-                sum(map(Estimate.__mul__, margins, row.tolist()), Estimate(0))
-                for row in np.linalg.pinv(np.vander(offsets, 2, increasing=True))
-            )
-            if slope.error < _ROUGHEST_SLOPE * abs(slope.value) and abs(height.value) < abs(
-                slope.value * offsets[-1]
-            ):
-                shift = -height.value / slope.value
-                return Estimate(max(mu + shift, 0), ((height + slope * shift) * (1 / slope.value)).shares)
-        return None
+    def _line(self, edge: Edge, mu: float, size: float) -> tuple[Estimate, Estimate] | None:
+        tested = sorted(self.tests, key=lambda test: abs(test.mu - mu))
+        nearest = [(test.mu - mu, margin) for test in tested if (margin := edge.margin(test)).error > 0]
+        outwards, trusting = 1 if edge.upper else -1, bool(self.calculator.analysis.options.toys)
+        found = crossing(
+            [(outwards * offset, margin) for offset, margin in nearest],
+            _REACH * size,
+            edge.precision * size,
+            trusting,
+        )
+        if found is None:
+            return None
+        shift, slope = found
+        return Estimate(max(mu + outwards * shift.value, 0), shift.shares), slope

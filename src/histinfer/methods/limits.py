@@ -12,6 +12,7 @@ from histinfer.methods.calculator import MANY_TESTS, calculator_for
 from histinfer.methods.distribution import SIGMAS, Estimate
 from histinfer.methods.edges import Edge, EdgeFinder
 from histinfer.methods.hypotest import POWER, HypoTest, Question
+from histinfer.methods.statistics import statistic_named
 
 PRECISION = 0.01
 OBSERVED = None  # in place of a number of σ
@@ -106,7 +107,7 @@ def limit_with_band(analysis: Analysis, method: str) -> tuple[Limits, Limits | N
 def two_sided(analysis: Analysis, method: str) -> tuple[Estimate, Estimate, list[HypoTest]]:
     """The hull of the strengths that t̃ accepts."""
     options, sigma, best = analysis.options, resolution(analysis), analysis.profile.mu_hat
-    if method == "asymptotic" or options.statistic == "lep":
+    if method == "asymptotic" or not statistic_named(options.statistic).profiles:
         half = sigma * NormalDist().inv_cdf((1 + options.cl) / 2)
         guesses = max(best - half, 0), best + half
     else:

@@ -101,15 +101,16 @@ class Pile:
         return min(size, self.exactly or size)
 
     def column(self, name: str) -> Any:
-        return np.concatenate([chunk[name] for chunk in self.chunks])[: len(self)]
+        """A chunk that was drawn without tilts has no `log_weight`, which is then 0."""
+        zeros = np.zeros(self.job.size)
+        return np.concatenate([chunk.get(name, zeros) for chunk in self.chunks])[: len(self)]
 
     @property
     def distribution(self) -> Weighted:
         if self._distribution is None or len(self._distribution.x) != len(self):
-            log_weight = self.column("log_weight") if "log_weight" in self.chunks[0] else np.zeros(len(self))
             self._distribution = Weighted(
                 self.job.statistic.sign(self.job.question) * self.column("q"),
-                log_weight,
+                self.column("log_weight"),
                 self.column("failed"),
                 TIES * self.job.tolerance,
                 self,

@@ -21,6 +21,7 @@ def twice_difference(nll: Floats, other: Floats) -> Floats:
 class Statistic(ABC):
     name: str
     ensemble: str  # its own, which `auto` turns to
+    profiles = True  # whether the nuisance parameters follow the data
     cost = 1  # of a toy, in units of a few fits
 
     def fitter(self, likelihood: Likelihood, data: Floats, tolerance: float) -> Fitter:

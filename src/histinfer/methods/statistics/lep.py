@@ -49,6 +49,7 @@ class _Unfitted:
 
 class Lep(Statistic):
     name, ensemble = "lep", "hybrid"
+    profiles = False
 
     def fitter(self, likelihood: Likelihood, data: Floats, tolerance: float) -> Fitter:
         return _Unfitted(likelihood, data, tolerance)
