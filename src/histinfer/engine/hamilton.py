@@ -14,7 +14,7 @@ from histinfer.engine.arrays import Arrays, Floats, Indices
 from histinfer.engine.elementary import exp, log
 from histinfer.engine.jit import helper, kernel
 from histinfer.engine.lanes import WIDTH, LaneArray, Lanes, lane_array, splat, sqrt, where
-from histinfer.engine.objective import derivatives, nll, set_residuals
+from histinfer.engine.objective import gradient_alone, nll
 from histinfer.engine.rates import rates
 from histinfer.engine.scratch import Point, load_rows, new_point, save_rows, take
 
@@ -106,8 +106,7 @@ def _force(m: Arrays, w: Point, frame: Frame, u: LaneArray, force: LaneArray, wi
         energy += nll(m, w)
     else:
         rates(m, w)
-    set_residuals(m, w)
-    derivatives(m, w)
+    gradient_alone(m, w)
     for i in range(len(frame.moving)):
         theta, slope = w.theta[frame.moving[i]], w.gradient[frame.moving[i]]
         above, below = theta - frame.lower[i], frame.upper[i] - theta

@@ -14,9 +14,9 @@ that is generous enough to stand for the other parameters.
 
 from histinfer.engine.arrays import CODE0, PROBES, Arrays, Floats
 from histinfer.engine.elementary import exp
-from histinfer.engine.jit import helper, inlined, kernel
-from histinfer.engine.lanes import WIDTH, LaneArray, Lanes, splat, where
-from histinfer.engine.objective import nll, set_residuals
+from histinfer.engine.jit import helper, kernel
+from histinfer.engine.lanes import WIDTH, LaneArray, splat, where
+from histinfer.engine.objective import group_weight, histosys_weights, nll, set_residuals
 from histinfer.engine.rates import even_part, normsys_polynomial
 from histinfer.engine.scratch import Point, clear, load_rows, new_point, save_rows, take
 
@@ -24,35 +24,14 @@ _N = len(PROBES)
 
 
 @helper
-def _histosys_weights(m: Arrays, w: Point, even: LaneArray, odd: LaneArray) -> None:
-    """Σ r ν depends on a histosys as odd · α + even · f(α)."""
-    clear(even, len(m.columns))
-    clear(odd, len(m.columns))
-    for i in range(len(m.cells)):
-        weight = w.residual[m.cells[i].bin] * w.scale[i]
-        for k in range(m.cells[i].histosys, m.cells[i].histosys_stop):
-            h = m.histosys[k]
-            even[h.parameter] += weight * h.even
-            odd[h.parameter] += weight * h.odd
-
-
-@inlined
-def _group_weight(m: Arrays, w: Point, start: int, stop: int) -> Lanes:
-    total = splat(0.0)
-    for i in range(start, stop):
-        total += w.residual[m.cells[i].bin] * w.cell[i]
-    return total
-
-
-@helper
 def kinks(m: Arrays, w: Point, kink: LaneArray, unused: LaneArray) -> None:
     """The coefficient of |α| in Σ r ν, which code0 and code1 have."""
-    _histosys_weights(m, w, kink, unused)
+    histosys_weights(m, w, kink, unused)
     if m.histosys_code != CODE0:
         clear(kink, len(m.columns))
     if m.normsys_edge == 0:
         for g in m.groups:
-            weight = _group_weight(m, w, g.cell, g.cell_stop)
+            weight = group_weight(m, w, g.cell, g.cell_stop)
             for k in range(g.term, g.linear):
                 kink[m.terms[k].parameter] += weight * (0.5 * (m.terms[k].log_hi + m.terms[k].log_lo))
 
@@ -60,7 +39,7 @@ def kinks(m: Arrays, w: Point, kink: LaneArray, unused: LaneArray) -> None:
 @helper
 def _changes(m: Arrays, w: Point, change: LaneArray, even: LaneArray, odd: LaneArray) -> None:
     """change[N j + k] = φ(PROBES[k]) − φ(αⱼ)."""
-    _histosys_weights(m, w, even, odd)
+    histosys_weights(m, w, even, odd)
     for k in range(_N):
         probe = PROBES[k]
         f = even_part(m.histosys_code, splat(probe))[0]
@@ -70,7 +49,7 @@ def _changes(m: Arrays, w: Point, change: LaneArray, even: LaneArray, odd: LaneA
             now, then = w.theta[c.parameter] - w.data[c.datum], probe - w.data[c.datum]
             change[_N * c.parameter + k] += (0.5 * c.weight) * (then * then - now * now)
     for g in m.groups:
-        weight, stiffness = _group_weight(m, w, g.cell, g.cell_stop), splat(0.0)
+        weight, stiffness = group_weight(m, w, g.cell, g.cell_stop), splat(0.0)
         for i in range(g.cell, g.cell_stop):
             rate = w.rate[m.cells[i].bin]
             stiffness += 0.5 * w.cell[i] * w.cell[i] / (rate * (2.0 + 0.1 * rate))

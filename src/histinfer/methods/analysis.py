@@ -30,6 +30,12 @@ class Tally:
         if text not in self.notes:
             self.notes.append(text)
 
+    def add(self, other: "Tally") -> None:
+        self.toys += other.toys
+        self.failed_fits += other.failed_fits
+        for text in other.notes:
+            self.note(text)
+
 
 class Analysis:
     def __init__(self, model: Model, options: Options, runner: Runner) -> None:

@@ -158,13 +158,21 @@ class Runner:
         return max((index + 1 for seed, index in entries if seed == self.seed), default=0)
 
     def map(
-        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+        self,
+        function: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Iterable[Item],
+        *,
+        local: bool = False,
     ) -> list[Result]:
-        """`[function(shared, item) for item in items]`, in parallel. Put a `twin` in `shared` for toys."""
+        """`[function(shared, item) for item in items]`, in parallel. Put a `twin` in `shared` for toys.
+
+        `local` keeps the work on this machine's threads, so that nothing needs to be pickled.
+        """
         items = list(items)
         results: dict[int, Result] = {}
         self._progress(0, len(items))
-        if self._client is None:
+        if local or self._client is None:
             finished = completed(function, shared, items, self.threads)
         else:
             finished = self._cluster().mapped(function, shared, items)

@@ -29,6 +29,7 @@ from histinfer.methods.ensembles.exact import outcomes, relevant_data
 from histinfer.methods.ensembles.experiments import Frequentist
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
+from histinfer.toys.runner import Runner
 
 REVISION = 1
 _LEVELS = np.array([NormalDist().cdf(sigmas) for sigmas in SIGMAS])
@@ -93,33 +94,42 @@ class _Band:
         self.marginal: Marginal | None = exact_marginal(analysis)
         self._limits: dict[bytes, float] = {}
 
-    def limit(self, data: Floats) -> float:
-        """The true limit of one experiment. NaN if its chains stay in different peaks at different strengths."""
-        if data.tobytes() not in self._limits:
-            self._limits[data.tobytes()] = self._limit(data)
-        return self._limits[data.tobytes()]
+    def limits(self, data: Floats) -> Floats:
+        """The true limit of each experiment. NaN if its chains stay in different peaks at different strengths."""
+        new = {row.tobytes(): row for row in data if row.tobytes() not in self._limits}
+        runner = self.analysis.runner
+        found = runner.map(self._limit, runner.twin(), new.values(), local=True)
+        for key, (limit, tally) in zip(new, found, strict=True):
+            self._limits[key] = limit
+            self.analysis.tally.add(tally)
+        return np.array([self._limits[row.tobytes()] for row in data])
 
-    def _limit(self, data: Floats) -> float:
-        analysis, cl = self.analysis, self.analysis.options.cl
+    def _limit(self, runner: Runner, data: Floats) -> tuple[float, Tally]:
+        toy = Analysis(self.analysis.model.with_data(data), self.analysis.options, runner)
+        cl = toy.options.cl
         if self.marginal:
             rough = 0.03 if isinstance(self.marginal, Bank) else None
             source = Evaluated(self.marginal, data, self.reach / (16 if rough else 8), rough)
             with suppress(UnsettledError):
-                return Survey(source, self.prior, Tally()).posterior(cl, lambda _: []).quantile(cl)
-        toy = analysis.of_model(analysis.model.with_data(data))
+                return Survey(source, self.prior, Tally()).posterior(cl, lambda _: []).quantile(cl), toy.tally
         halvings = math.inf if self.marginal else self._halvings
         try:
-            return credible_limit(toy, 0.7 * self.goal, halvings)[0].value
+            return credible_limit(toy, 0.7 * self.goal, halvings)[0].value, toy.tally
         except UnsettledError:
-            analysis.tally.note(
+            toy.tally.note(
                 "On some experiments of the band the chains did not settle. The others correct the ranking."
             )
-            return math.nan
+            return math.nan, toy.tally
 
     def _by_marginal(self, marginal: Marginal, data: Floats, nodes: int) -> Floats:
         """Rough limits that need no saddle point."""
-        logs = marginal.log(np.repeat(data, nodes, axis=0), np.tile(self.reach * _nodes(nodes), len(data)))[0]
-        return _rough_limits(logs.reshape(len(data), -1), self.reach, self.prior, self.analysis.options.cl)
+
+        def logs(mus: Floats, part: Floats) -> Floats:
+            return marginal.log(np.repeat(part, nodes, axis=0), np.tile(mus, len(part)))[0].reshape(-1, nodes)
+
+        parts = np.array_split(data, 1 + len(data) // 256)
+        found = self.analysis.runner.map(logs, self.reach * _nodes(nodes), parts, local=True)
+        return _rough_limits(np.concatenate(found), self.reach, self.prior, self.analysis.options.cl)
 
     def summed(self) -> list[Estimate] | None:
         analysis, likelihood = self.analysis, self.analysis.likelihood
@@ -131,7 +141,7 @@ class _Band:
         data, p = found[0][found[1][0] > -15], np.exp(found[1][0][found[1][0] > -15])
         order = np.argsort(self._by_marginal(self.marginal, data, 12))
         chosen = order[np.searchsorted(np.cumsum(p[order]) / p.sum(), _LEVELS)]
-        return [Estimate(self.limit(data[i])) for i in chosen]
+        return [Estimate(limit) for limit in self.limits(data[chosen]).tolist()]
 
     def _toys(self, job: BandJob, chunks: list[Chunk], borrowed: int, count: float) -> tuple[Floats, Floats]:
         """At least `count` datasets, by rising rough limit, and ln of that."""
@@ -161,7 +171,8 @@ class _Band:
             count = len(rough) * min(1.2 * excess**2, 4)
         self.marginal = self.marginal or self._bank(data, rough)
         if self.marginal and _scatter(self._gaps(data, rough, 4)) > _LOOSE:
-            rough = np.log(self._by_marginal(self.marginal, data, 6))
+            ranker = self.marginal.hasty() if isinstance(self.marginal, Bank) else self.marginal
+            rough = np.log(self._by_marginal(ranker, data, 6))
             data, rough = data[np.argsort(rough)], np.sort(rough)
         edges, doubt = self._corrected(data, rough)
         errors = np.hypot(_quantile_errors(rough), doubt)
@@ -183,7 +194,7 @@ class _Band:
         """ln of the true limit over the rough one, for the `count` toys nearest to each edge."""
         near = (_LEVELS[:, None] * len(rough)).astype(int) + np.arange(count) - count // 2
         near = np.clip(near, 0, len(rough) - 1)
-        return np.asarray(np.log([[self.limit(data[i]) for i in row] for row in near]) - rough[near])
+        return np.asarray(np.log(self.limits(data[near.ravel()])).reshape(near.shape) - rough[near])
 
     def _corrected(self, data: Floats, rough: Floats) -> tuple[Floats, Floats]:
         """The quantiles of ln limit, and the error of the correction in each."""

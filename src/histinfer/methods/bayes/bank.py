@@ -5,7 +5,9 @@ peak moves. The same draws serve every dataset and strength, so m is a smooth fu
 the noise cancels in a ratio.
 """
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +26,8 @@ ENOUGH_DRAWS = 128  # effective ones
 class Bank:
     """ln m, up to a constant."""
 
+    _sizes: tuple[int, ...] = _SIZES
+
     def __init__(self, likelihood: Likelihood, theta: Floats) -> None:
         """The reference is the Asimov dataset of `theta`."""
         self.likelihood, data = likelihood, likelihood.expected(theta)[0]
@@ -39,6 +43,12 @@ class Bank:
             density.log(likelihood, at.theta(u, density.centre)),
         )
 
+    def hasty(self) -> Self:
+        """With the fewest draws for every dataset: enough to rank them."""
+        other = copy.copy(self)
+        other._sizes = _SIZES[:1]
+        return other
+
     def _log_weights(self, data: Floats, mus: Floats, size: int) -> Floats:
         likelihood, density = self.likelihood, self._chains.density
         starts = likelihood.at(np.tile(density.centre, (len(mus), 1)), mus)
@@ -52,7 +62,7 @@ class Bank:
     def _weighed(self, data: Floats, mus: Floats) -> tuple[Floats, Floats]:
         """ln m and the effective number of draws."""
         total, effective, rows = np.empty(len(mus)), np.zeros(len(mus)), np.arange(len(mus))
-        for size in _SIZES:
+        for size in self._sizes:
             for part in np.array_split(rows, 1 + len(rows) * size // 500_000):
                 logs = self._log_weights(data[part], mus[part], size)
                 total[part] = log_sum(logs, 1)
