@@ -11,6 +11,7 @@ from generated import modifier, sample, workspace_of
 from scipy import integrate, optimize, stats
 
 import histinfer
+from histinfer.methods.analysis import Tally
 from histinfer.methods.bayes.band import _Band
 
 MU = modifier("normfactor", "mu")
@@ -297,10 +298,10 @@ def test_a_negative_signal_is_followed_as_far_as_the_background_allows(parts: in
 
 
 def test_the_band_is_corrected_by_the_experiments_whose_chains_settle(monkeypatch):
-    model = counting(21, 20, normal(20, 3), s=4)
+    model, unsettled = counting(21, 20, normal(20, 3), s=4), (math.nan, Tally())
     whole, calls, limit = histinfer.limit(model, method="bayes"), itertools.count(), _Band._limit
-    monkeypatch.setattr(_Band, "_limit", lambda *given: limit(*given) if next(calls) % 3 else math.nan)
+    monkeypatch.setattr(_Band, "_limit", lambda *given: limit(*given) if next(calls) % 3 else unsettled)
     assert histinfer.limit(model, method="bayes").limit_exp == pytest.approx(whole.limit_exp, rel=0.01)
-    monkeypatch.setattr(_Band, "_limit", lambda *given: math.nan)
+    monkeypatch.setattr(_Band, "_limit", lambda *given: unsettled)
     with pytest.raises(histinfer.HistinferError, match="--no-band"):
         histinfer.limit(model, method="bayes")

@@ -79,12 +79,7 @@ def compare_of(analysis: Analysis) -> CompareResult:
             own = analysis.with_options(**way)
             if (result := attempt(verb, label, partial(answer, own))) is not None:
                 found.append(result)
-                analysis.tally.toys += result.toys
-                analysis.tally.failed_fits += (
-                    own.tally.failed_fits
-                )  # without the shared fits, which count once
-                for note in result.notes:
-                    analysis.tally.note(note)
+                analysis.tally.add(own.tally)  # without the shared fits, which count once
         return found
 
     tests = {

@@ -78,7 +78,7 @@ def histograms(calculator: Calculator, test: HypoTest) -> Histograms | None:
     formula = test if calculator.smooth else Calculator(calculator.analysis, test.question).test(test.mu)
     both = (test.signal, test.background)
     low, high = min(d.quantile(0.9995) for d in both), max(d.quantile(0.0005) for d in both)
-    low = 0.0 if calculator.statistic.name == "lhc" else min(low, test.observed)
+    low = 0.0 if calculator.statistic.fits_strength else min(low, test.observed)
     high = max(high, test.observed)
     if not 1e-9 < high - low < 1e90:
         return None
@@ -89,7 +89,7 @@ def histograms(calculator: Calculator, test: HypoTest) -> Histograms | None:
         if isinstance(distribution, Weighted):
             return _rounded(distribution.histogram(edges)[order])
         tails = [probability(distribution.log_tail(edge)) for edge in edges.tolist()]
-        tails[0] = 1.0 if calculator.statistic.name == "lhc" else tails[0]  # its atom at 0
+        tails[0] = 1.0 if calculator.statistic.fits_strength else tails[0]  # its atom at 0
         return _rounded(-np.diff(tails)[order])
 
     has_signal = not calculator.smooth and test.signal is not test.background

@@ -39,7 +39,7 @@ def q_values(
         )
     if not len(data):
         return np.empty(0)
-    question = Question.DISCOVERY if poi == 0 and statistic == "lhc" else Question.EXCLUSION
+    question = Question.DISCOVERY if poi == 0 and chosen.fits_strength else Question.EXCLUSION
 
     def one_chunk(_: None, rows: Floats) -> Chunk:
         return evaluate(chosen, likelihood, rows, question, float(poi), TOY_TOLERANCE)

@@ -15,6 +15,7 @@ from histinfer.methods.auto import choose
 from histinfer.methods.calculator import Calculator, Goal, calculator_for
 from histinfer.methods.distribution import SIGMAS, significance_of
 from histinfer.methods.hypotest import Question
+from histinfer.methods.statistics import statistic_named
 from histinfer.results.verbs import SignificanceResult
 
 
@@ -58,7 +59,7 @@ def significance_of_excess(analysis: Analysis) -> SignificanceResult:
     require_background(analysis)
     options = analysis.options
     mu, precision = float(options.test_poi), options.precision or frequentist.PRECISION
-    if mu == 0 and options.statistic != "lhc":
+    if mu == 0 and not statistic_named(options.statistic).fits_strength:
         raise InputError(
             f"The statistic {options.statistic} compares with a signal. Give a --test-poi above 0."
         )

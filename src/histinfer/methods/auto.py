@@ -79,7 +79,8 @@ def _tested_on_toys(analysis: Analysis, question: Question) -> tuple[bool, str]:
     observed: LogP = partial(HypoTest.observed_log_p, rule=options.rule)
     if question is Question.DISCOVERY:
         # Without an excess the two differ only by convention, so they are compared at 1σ.
-        at_atom = options.statistic == "lhc" and Calculator(analysis, question).observed(options.test_poi) < 1
+        formulae = Calculator(analysis, question)
+        at_atom = formulae.statistic.fits_strength and formulae.observed(options.test_poi) < 1
         log_p = partial(HypoTest.log_p, x=1.0, rule="cls") if at_atom else observed
         log_ps = _short_run(analysis, question, options.test_poi, log_p, 0.05)
         ensemble, formula = (significance_of(found.value) for found in log_ps)

@@ -13,8 +13,8 @@ from histinfer.methods.distribution import Distribution, Estimate, Gaussian, Wei
 from histinfer.methods.ensembles import exact
 from histinfer.methods.ensembles.experiments import Experiments, experiments
 from histinfer.methods.ensembles.tilts import tilts_for
-from histinfer.methods.ensembles.toys import Pile, ToyJob, chunk_size, evaluate, grow
-from histinfer.methods.fitter import TOY_TOLERANCE
+from histinfer.methods.ensembles.toys import Pile, ToyJob, chunk_size, evaluate, grow_piles
+from histinfer.methods.fitter import EXACT_TOLERANCE, TOY_TOLERANCE
 from histinfer.methods.hypotest import HypoTest, Question
 from histinfer.methods.nuisance.prior import control_channels
 from histinfer.methods.statistics import statistic_named
@@ -25,7 +25,6 @@ _IMPOSSIBLE = Gaussian(-math.inf, 0), Gaussian(math.inf, 0)
 FULL_EFFORT, BAND_EFFORT = 2000, 100  # the edge of a band that sits on a discrete step would never settle
 ROUGH_PRECISION = 0.08  # from here on a run is a first look, and starts smaller
 _NOISY = 0.1  # an error on ln p so large that it, and the goal made from it, are rough too
-_EXACT_TOLERANCE = 1e-10
 ONE_TEST, MANY_TESTS = 2e7, 2e6  # the work that an exact sum may take, in units of `Likelihood.work`
 
 
@@ -147,15 +146,13 @@ class EnsembleCalculator(Calculator):
         if found is None:
             return None
         data, log_p = found
-        values = evaluate(self.statistic, likelihood, data, self.question, mu, _EXACT_TOLERANCE)
+        values = evaluate(self.statistic, likelihood, data, self.question, mu, EXACT_TOLERANCE)
         analysis.tally.failed_fits += int(values["failed"].sum())
-        return [Weighted(values["x"], row, values["failed"], 200 * _EXACT_TOLERANCE) for row in log_p]
+        return [Weighted(values["x"], row, values["failed"], 200 * EXACT_TOLERANCE) for row in log_p]
 
     def _tolerance(self, mu: float) -> float:
         """The spread of q shrinks with the signal, and the fits must resolve it."""
-        if self.question is Question.INTERVAL or (
-            self.question is Question.DISCOVERY and self.statistic.name == "lhc"
-        ):
+        if self.statistic.compares_with_best(self.question):
             return TOY_TOLERANCE
         q_asimov = np.clip(2 * self.analysis.asimov(0).at(mu).nll[0], 1e-12, 1)
         return float(TOY_TOLERANCE * 10.0 ** math.floor(0.5 * math.log10(q_asimov) + 0.3))
@@ -196,9 +193,7 @@ class EnsembleCalculator(Calculator):
         )
 
     def _grow(self, wanted: Sequence[tuple[Pile, float]]) -> None:
-        if not wanted:
-            return
-        grow(self.analysis, wanted)
+        grow_piles(wanted)
         tally = self.analysis.tally
         for pile, _ in wanted:
             toys, failed = self._counted.get(pile, (0, 0))
@@ -213,13 +208,11 @@ class EnsembleCalculator(Calculator):
         for estimate, goal, effort in goals:
             if estimate.error <= goal:
                 continue
-            # The fewest toys in all: each pile in proportion to its error per toy.
-            spreads = {pile: abs(share) * math.sqrt(len(pile)) for pile, share in estimate.shares.items()}
             most = max(20_000, effort / goal**2)
             growth = 2 if estimate.error > _NOISY else 5
             asked = {
-                pile: min(1.05 * spread * sum(spreads.values()) / goal**2, growth * len(pile), most)
-                for pile, spread in spreads.items()
+                pile: min(1.05 * size, growth * len(pile), most)
+                for pile, size in estimate.sizes(goal).items()
             }
             asked = {pile: count for pile, count in asked.items() if count > len(pile)}
             if not asked and effort > BAND_EFFORT:

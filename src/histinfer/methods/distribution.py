@@ -45,6 +45,11 @@ class Estimate:
     def error(self) -> float:
         return math.hypot(*self.shares.values())
 
+    def sizes(self, goal: float) -> dict[Any, float]:
+        """Of its samples, for the error `goal` with the fewest toys: each in proportion to its error per toy."""
+        spreads = {sample: abs(share) * math.sqrt(len(sample)) for sample, share in self.shares.items()}
+        return {sample: spread * sum(spreads.values()) / goal**2 for sample, spread in spreads.items()}
+
     def __add__(self, other: "Estimate | float") -> "Estimate":
         if not isinstance(other, Estimate):
             return Estimate(self.value + other, self.shares)

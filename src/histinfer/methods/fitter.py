@@ -12,7 +12,7 @@ from histinfer.engine import search
 from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Fits, Likelihood
 
-TOY_TOLERANCE = 1e-4  # on nll
+TOY_TOLERANCE, EXACT_TOLERANCE = 1e-4, 1e-10  # on nll, of a toy and of an outcome of an exact sum
 _FINEST, _FOLLOWED = 1e-13, 1e-8  # tolerances of a searched fit, and of one that only narrows a bracket
 _FIRST_STARTS, _MORE_STARTS = 32, 160
 _TRACE = 1e-6  # events
@@ -23,13 +23,16 @@ class Fitter(Protocol):
     likelihood: Likelihood
     data: Floats  # (datasets, data)
     failed: Flags  # (datasets) whether any fit so far has failed
-    thorough: bool  # whether to forgo short cuts that assume a single minimum
 
     def at(self, mu: float) -> Fits:
         """The minimum of each dataset with the strength held at `mu`."""
 
     def best(self, mu: float, rows: Indices) -> Fits:
         """The minimum of these datasets with the strength free. Never above `at(mu)`, which it may lower."""
+
+    def guide(self, mu: float) -> Floats:
+        """∂nll/∂μ at `mu` where its sign tells on which side μ̂ lies, and NaN where only `best` can."""
+        return np.full(len(self.data), np.nan)
 
 
 def _signal_has_faded(likelihood: Likelihood, theta: Floats, mu: float) -> Flags:
@@ -49,16 +52,15 @@ def _signal_has_faded(likelihood: Likelihood, theta: Floats, mu: float) -> Flags
     return np.asarray(signal(theta) @ weight < 0.4 * nominal @ weight)
 
 
-class ToyFitter:
+class ToyFitter(Fitter):
     """Every fit starts from the initial values, so that q depends on the dataset alone."""
-
-    thorough = False
 
     def __init__(self, likelihood: Likelihood, data: Floats, tolerance: float = TOY_TOLERANCE) -> None:
         self.likelihood, self.data, self.tolerance = likelihood, data, tolerance
         self.failed = np.zeros(len(data), bool)
         self._held = likelihood.conditional()
         self._fits: dict[float, Fits] = {}
+        self._fading: dict[float, Flags] = {}
 
     def at(self, mu: float) -> Fits:
         if mu not in self._fits:
@@ -67,11 +69,18 @@ class ToyFitter:
             for other, known in self._fits.items() if self.likelihood.levers else ():
                 self._try_valley(np.arange(len(fits)), known.theta, fits, mu)
                 self._try_valley(np.arange(len(fits)), fits.theta, known, other)
-            # NaN says that the slope is no guide: `Lhc` then asks for `best`, which also starts from μ = 0.
-            fits.slope[_signal_has_faded(self.likelihood, fits.theta, mu)] = np.nan
             self._fits[mu] = fits
             self.failed |= fits.failed & np.isfinite(fits.nll)
         return self._fits[mu]
+
+    def _faded(self, mu: float) -> Flags:
+        if mu not in self._fading:
+            self._fading[mu] = _signal_has_faded(self.likelihood, self.at(mu).theta, mu)
+        return self._fading[mu]
+
+    def guide(self, mu: float) -> Floats:
+        held = self.at(mu)
+        return np.where(self._faded(mu) | np.isinf(held.nll), np.nan, held.slope)
 
     def _try_valley(self, rows: Indices, theta: Floats, held: Fits, mu: float) -> None:
         """Where another fit of the same data has found a valley, the one at `mu` may belong there too."""
@@ -80,15 +89,13 @@ class ToyFitter:
     def best(self, mu: float, rows: Indices) -> Fits:
         held = self.at(mu)
         fits = search.nearest(self.likelihood, self.data, held.theta[rows], self.tolerance, rows)
-        before, faded = fits.nll.copy(), np.flatnonzero(np.isnan(held.slope[rows]))
+        before, faded = fits.nll.copy(), np.flatnonzero(self._faded(mu)[rows])
         if len(faded):
             start = self.likelihood.at(self.likelihood.box.init, 0)
             search.keep_lower(
                 fits, faded, search.nearest(self.likelihood, self.data, start, self.tolerance, rows[faded])
             )
-        if (
-            len(self.likelihood.pulls) or fits.failed.any()
-        ):  # otherwise the copy of the data is the whole cost
+        if len(self.likelihood.pulls) or fits.failed.any():  # else copying the data is the whole cost
             search.deepen(self.likelihood, self.data[rows], fits, self.tolerance)
         moved = np.flatnonzero((fits.nll < before - 0.01) | bool(self.likelihood.levers))
         self._try_valley(rows[moved], fits.theta[moved], held, mu)
@@ -114,13 +121,11 @@ def _without_traces(likelihood: Likelihood, data: Floats) -> Floats:
     return data
 
 
-class Profile:
+class Profile(Fitter):
     """The lowest minima of one observed or Asimov dataset, from many starts.
 
     `hints` are minima that are known already. With them the wide search for such minima is skipped.
     """
-
-    thorough = True
 
     def __init__(self, likelihood: Likelihood, data: Floats, hints: Floats | None = None) -> None:
         self.likelihood, self.data = likelihood, _without_traces(likelihood, data)[None]

@@ -30,6 +30,7 @@ from histinfer.methods.ensembles.experiments import Frequentist
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
 from histinfer.toys.runner import Runner
+from histinfer.toys.stock import Stock, grow
 
 REVISION = 1
 _LEVELS = np.array([NormalDist().cdf(sigmas) for sigmas in SIGMAS])
@@ -143,32 +144,28 @@ class _Band:
         chosen = order[np.searchsorted(np.cumsum(p[order]) / p.sum(), _LEVELS)]
         return [Estimate(limit) for limit in self.limits(data[chosen]).tolist()]
 
-    def _toys(self, job: BandJob, chunks: list[Chunk], borrowed: int, count: float) -> tuple[Floats, Floats]:
-        """At least `count` datasets, by rising rough limit, and ln of that."""
-        analysis = self.analysis
-        indices = range(len(chunks) - borrowed, math.ceil(count / job.size) - borrowed)
-        chunks += analysis.runner.run(analysis.model, [(job, indices)])[0]
-        analysis.tally.toys += len(indices) * job.size
-        rough = np.concatenate(
-            [_rough_limits(c["log_profile"], job.reach, self.prior, analysis.options.cl) for c in chunks]
-        )
-        order = np.argsort(rough)
-        return np.concatenate([chunk["data"] for chunk in chunks])[order], np.log(rough[order])
-
-    def sampled(self) -> list[Estimate]:
-        analysis = self.analysis
-        job = BandJob(analysis.profile.theta(0), self.reach)
-        chunks = analysis.runner.others(analysis.model, job)
-        borrowed, count = len(chunks), float(analysis.options.toys or 1000)
-        analysis.tally.toys += borrowed * job.size
-        if borrowed:  # the store may hold this seed's batch job too
-            count = max(count, (borrowed + analysis.runner.stored(analysis.model, job)) * job.size)
+    def _ranked(self) -> tuple[Floats, Floats]:
+        """Enough datasets for the goal, by rising rough limit, and ln of that."""
+        analysis, options = self.analysis, self.analysis.options
+        stock = Stock(analysis.runner, analysis.model, BandJob(analysis.profile.theta(0), self.reach))
+        count, rough = float(options.toys or 1000), np.empty(0)
         while True:
-            data, rough = self._toys(job, chunks, borrowed, count)
+            done = len(stock.chunks) if len(rough) else 0
+            grow([(stock, count)])
+            new = (
+                _rough_limits(c["log_profile"], self.reach, self.prior, options.cl)
+                for c in stock.chunks[done:]
+            )
+            rough = np.concatenate([rough, *map(np.log, new)])
             excess = _quantile_errors(rough).max() / (0.7 * self.goal)
-            if excess <= 1 or analysis.options.toys or len(rough) >= _MOST_TOYS:
+            if excess <= 1 or options.toys or len(rough) >= _MOST_TOYS:
                 break
             count = len(rough) * min(1.2 * excess**2, 4)
+        analysis.tally.toys += len(stock)
+        return stock.column("data")[np.argsort(rough)], np.sort(rough)
+
+    def sampled(self) -> list[Estimate]:
+        analysis, (data, rough) = self.analysis, self._ranked()
         self.marginal = self.marginal or self._bank(data, rough)
         if self.marginal and _scatter(self._gaps(data, rough, 4)) > _LOOSE:
             ranker = self.marginal.hasty() if isinstance(self.marginal, Bank) else self.marginal

@@ -7,7 +7,7 @@ volumes, and in a normal model it maps one density onto the other, so little noi
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from histinfer.methods.nuisance.density import Density, jacobian, response
 from histinfer.methods.nuisance.quadrature import log_sum
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
+from histinfer.toys.stock import Stock
 from histinfer.toys.threads import serial_blas
 
 REVISION = 1
@@ -101,33 +102,24 @@ def _balance(gaps: Floats) -> float:
     return r
 
 
-class Bridge:
-    """The draws of one panel so far. Those that a merged store holds from other seeds come first."""
+class Bridge(Stock):
+    """The draws of one panel so far."""
 
-    def __init__(self, analysis: Analysis, low: float, high: float) -> None:
+    job: BridgeJob
+
+    @classmethod
+    def across(cls, analysis: Analysis, low: float, high: float) -> Self:
         (first, drift), (second, later_drift) = _node(analysis, low), _node(analysis, high, low)
-        self._analysis = analysis
-        self._begin(BridgeJob(low, high, (first, second), (high - low) * (drift + later_drift) / 2))
+        job = BridgeJob(low, high, (first, second), (high - low) * (drift + later_drift) / 2)
+        return cls(analysis.runner, analysis.model, job)
 
-    def _begin(self, job: BridgeJob) -> None:
-        self.job, self.chunks = job, self._analysis.runner.others(self._analysis.model, job)
-        self.borrowed = len(self.chunks)
-        self._analysis.tally.toys += self.borrowed * job.size
-
-    @property
-    def stored(self) -> int:
-        """The chunks in a merged store, which may hold this seed's batch job too."""
-        return self.borrowed and self.borrowed + self._analysis.runner.stored(self._analysis.model, self.job)
-
-    def start_over(self) -> None:
-        """With longer chains."""
-        self._begin(replace(self.job, patience=3 * self.job.patience))
+    def with_longer_chains(self) -> Self:
+        """Without the draws so far."""
+        return type(self)(self.runner, self.model, replace(self.job, patience=3 * self.job.patience))
 
     def panel(self) -> tuple[Panel, bool]:
         """With errors from the spread of the chains, and whether the lanes have forgotten their starts."""
-        logs = np.array([chunk["log_density"] for chunk in self.chunks]).reshape(
-            -1, 2 * _LENGTH, WIDTH, len(POINTS)
-        )
+        logs = self.column("log_density").reshape(-1, 2 * _LENGTH, WIDTH, len(POINTS))
         r = _balance((logs[..., -1] - logs[..., 0]).ravel())
         ratios = logs - (np.logaddexp(logs[..., 0], logs[..., -1] - r) - math.log(2))[..., None]
         values = log_sum(ratios.reshape(-1, len(POINTS)), 0) - math.log(ratios[..., 0].size)

@@ -11,6 +11,7 @@ from histinfer.methods.analysis import Analysis
 from histinfer.methods.bayes.bridge import SCOUTS, Bridge, carried
 from histinfer.methods.bayes.panels import POINTS, Panel
 from histinfer.methods.distribution import Estimate
+from histinfer.toys.stock import grow
 
 Span = tuple[float, float]
 _FIRST_CHUNKS, _MOST_CHUNKS = 2, 2048
@@ -57,6 +58,7 @@ class Sampled:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
+        self._counted: dict[Bridge, int] = {}  # the draws that are on the tally
 
     def edges_after(self, edge: float) -> list[float]:
         """The widest step across which the profile likelihood neither bends nor falls by much."""
@@ -77,45 +79,35 @@ class Sampled:
 
     def panels(self, spans: Sequence[Span]) -> list[Panel]:
         self._analysis.profile.prepare(edge for span in spans for edge in span)
-        bridges = [Bridge(self._analysis, *span) for span in spans]
-        return self._grown({bridge: max(_FIRST_CHUNKS, bridge.stored) for bridge in bridges})
+        bridges = [Bridge.across(self._analysis, *span) for span in spans]
+        return self._grown({bridge: _FIRST_CHUNKS * bridge.job.size for bridge in bridges})
 
     def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> list[Panel]:
-        """Draw towards each estimate's wanted error, each panel in proportion to its error per draw."""
-        wanted: dict[Bridge, int] = {}
+        """Draw towards each estimate's wanted error."""
+        wanted: dict[Bridge, float] = {}
         for estimate, goal in goals:
             if estimate.error <= goal:
                 continue
-            spreads = {
-                bridge: share * math.sqrt(len(bridge.chunks)) for bridge, share in estimate.shares.items()
-            }
-            for bridge, spread in spreads.items():
-                count = math.ceil(
-                    min(1.2 * spread * sum(spreads.values()) / goal**2, 6 * len(bridge.chunks), _MOST_CHUNKS)
-                )
-                if count > len(bridge.chunks):
+            for bridge, size in estimate.sizes(goal).items():
+                if (count := min(1.2 * size, 6 * len(bridge), _MOST_CHUNKS * bridge.job.size)) > len(bridge):
                     wanted[bridge] = max(count, wanted.get(bridge, 0))
             if not wanted:
                 self._analysis.tally.note(
                     "The chains stopped short of --precision; the errors say how far they got."
                 )
-        return self._grown(wanted) if wanted else []
+        return self._grown(wanted)
 
-    def _grown(self, wanted: dict[Bridge, int]) -> list[Panel]:
-        analysis, panels = self._analysis, []
-        requests = [
-            (b.job, range(len(b.chunks) - b.borrowed, count - b.borrowed)) for b, count in wanted.items()
-        ]
-        for (bridge, count), chunks in zip(
-            wanted.items(), analysis.runner.run(analysis.model, requests), strict=True
-        ):
-            bridge.chunks += chunks
-            analysis.tally.toys += len(chunks) * bridge.job.size
+    def _grown(self, wanted: dict[Bridge, float]) -> list[Panel]:
+        tally, panels = self._analysis.tally, []
+        grow(list(wanted.items()))
+        for bridge in wanted:
+            tally.toys += len(bridge) - self._counted.get(bridge, 0)
+            self._counted[bridge] = len(bridge)
             panel, mixed = bridge.panel()
             if not mixed and bridge.job.patience < _MOST_PATIENCE:
-                bridge.start_over()
-                (panel,) = self._grown({bridge: max(count // 2, 4)})
+                count = max(len(bridge.chunks) // 2, 4) * bridge.job.size
+                (panel,) = self._grown({bridge.with_longer_chains(): count})
             elif not mixed:
-                analysis.tally.note("Independent Markov chains disagree, so the error may be understated.")
+                tally.note("Independent Markov chains disagree, so the error may be understated.")
             panels.append(panel)
         return panels

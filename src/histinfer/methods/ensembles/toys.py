@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from histinfer.methods.hypotest import Question
 from histinfer.methods.statistics.base import Statistic
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
+from histinfer.toys.stock import Stock, grow
 from histinfer.toys.threads import completed
 
 REVISION = 1  # raise it when stored toys would no longer follow the same distribution as new ones
@@ -86,24 +87,14 @@ class ToyJob:
         return chunk
 
 
-class Pile:
-    """The toys of one job so far. Those that a merged store holds from other seeds come first."""
+class Pile(Stock):
+    """The toys of one job so far, as a distribution."""
+
+    job: ToyJob
 
     def __init__(self, analysis: Analysis, job: ToyJob) -> None:
-        self.job = job
-        self.chunks = analysis.runner.others(analysis.model, job)
-        self.borrowed = len(self.chunks)
-        self.exactly = None if self.borrowed else analysis.options.toys
+        super().__init__(analysis.runner, analysis.model, job, analysis.options.toys)
         self._distribution: Weighted | None = None
-
-    def __len__(self) -> int:
-        size = len(self.chunks) * self.job.size
-        return min(size, self.exactly or size)
-
-    def column(self, name: str) -> Any:
-        """A chunk that was drawn without tilts has no `log_weight`, which is then 0."""
-        zeros = np.zeros(self.job.size)
-        return np.concatenate([chunk.get(name, zeros) for chunk in self.chunks])[: len(self)]
 
     @property
     def distribution(self) -> Weighted:
@@ -118,18 +109,8 @@ class Pile:
         return self._distribution
 
 
-def grow(analysis: Analysis, wanted: Iterable[tuple[Pile, float]]) -> None:
-    """Bring each pile up to at least its number of toys, all in one parallel run."""
-    piles, requests = [], []
-    for pile, count in wanted:
-        own = len(pile.chunks) - pile.borrowed
-        stop = math.ceil(count / pile.job.size) - pile.borrowed
-        if pile.borrowed:  # the store may hold this seed's batch job too
-            stop = max(stop, analysis.runner.stored(analysis.model, pile.job))
-        if stop > own:
-            piles.append(pile)
-            requests.append((pile.job, range(own, stop)))
-    for pile, chunks in zip(piles, analysis.runner.run(analysis.model, requests), strict=True):
-        pile.chunks += chunks
-    large = [pile for pile in piles if len(pile) > 100_000]  # on a small model, sorting these rivals the fits
-    deque(completed(lambda _, pile: pile.distribution, None, large, analysis.runner.threads), maxlen=0)
+def grow_piles(wanted: Sequence[tuple[Pile, float]]) -> None:
+    grow(wanted)
+    # On a small model, sorting a large pile rivals its fits.
+    if large := [pile for pile, _ in wanted if len(pile) > 100_000]:
+        deque(completed(lambda _, pile: pile.distribution, None, large, large[0].runner.threads), maxlen=0)

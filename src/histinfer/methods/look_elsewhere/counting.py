@@ -16,7 +16,7 @@ from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.ensembles import exact, tilts
 from histinfer.methods.ensembles.toys import TIES, evaluate
-from histinfer.methods.fitter import TOY_TOLERANCE
+from histinfer.methods.fitter import EXACT_TOLERANCE, TOY_TOLERANCE
 from histinfer.methods.hypotest import Question
 from histinfer.methods.look_elsewhere.ensemble import SharedEnsemble, View
 from histinfer.methods.look_elsewhere.field import Tail
@@ -32,7 +32,6 @@ _FADE = 0.4  # in σ: over which the chance of a fit falls by e, further below
 _FITS_BY_CHANCE = 4  # the chance never falls below this many points' share of a toy
 _PILOT = 256  # toys
 _EXACT_WORK = 2e7  # in units of `Likelihood.work`, for all points together
-_EXACT_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -198,7 +197,7 @@ def global_tail(
     if outcomes:
         data, log_p = outcomes
         certain = np.ones((len(points), len(data)))
-        found, failed = count.elsewhere(data, data, certain, np.zeros(len(data)), _EXACT_TOLERANCE)
+        found, failed = count.elsewhere(data, data, certain, np.zeros(len(data)), EXACT_TOLERANCE)
         ratio, error = float(np.exp(log_p[found > 0] - local.log_p).sum()), 0.0
     else:
 

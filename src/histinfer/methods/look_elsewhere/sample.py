@@ -1,12 +1,10 @@
 """Draw the chunks of a job until an estimate is precise enough."""
 
-import math
 from collections.abc import Callable
-
-import numpy as np
 
 from histinfer.toys.job import Chunk, Job, Keyed
 from histinfer.toys.runner import Runner
+from histinfer.toys.stock import Stock, grow
 
 
 def gather(
@@ -15,16 +13,12 @@ def gather(
     """All rows, drawn until `shortfall`, the error over the wanted one, is at most 1.
 
     There are at least `first` rows, and drawing stops at `most`. If the two are equal there are exactly so
-    many, unless a merged store holds those of other seeds: these are always used, and this seed's with them.
+    many, unless a merged store holds more.
     """
-    borrowed = runner.others(model, job)
-    own: list[Chunk] = []
-    wanted = max(first, (len(borrowed) + runner.stored(model, job)) * job.size if borrowed else 0)
+    stock, wanted = Stock(runner, model, job, first if first == most else None), float(first)
     while True:
-        own += runner.run(model, [(job, range(len(own), math.ceil(wanted / job.size) - len(borrowed)))])[0]
-        chunks = borrowed + own
-        size = first if first == most and not borrowed else len(chunks) * job.size
-        rows = {name: np.concatenate([chunk[name] for chunk in chunks])[:size] for name in chunks[0]}
-        if size >= most or (factor := shortfall(rows)) <= 1:
+        grow([(stock, wanted)])
+        rows = {name: stock.column(name) for name in stock.chunks[0]}
+        if len(stock) >= most or (factor := shortfall(rows)) <= 1:
             return rows
-        wanted = math.ceil(min(1.05 * factor**2 * size, 5 * size, most))
+        wanted = min(1.05 * factor**2 * len(stock), 5 * len(stock), most)

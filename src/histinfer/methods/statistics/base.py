@@ -22,6 +22,7 @@ class Statistic(ABC):
     name: str
     ensemble: str  # its own, which `auto` turns to
     profiles = True  # whether the nuisance parameters follow the data
+    fits_strength = False  # whether q compares with μ̂ and stops at 0; or else it compares μ with 0
     cost = 1  # of a toy, in units of a few fits
 
     def fitter(self, likelihood: Likelihood, data: Floats, tolerance: float) -> Fitter:
@@ -43,11 +44,11 @@ class Statistic(ABC):
 
     def compares_with_best(self, question: Question) -> bool:
         """Whether the extreme values of x are those where μ̂ is far from the hypothesis, wherever μ lies."""
-        return question is Question.INTERVAL
+        return question is Question.INTERVAL or (question is Question.DISCOVERY and self.fits_strength)
 
     def sign(self, question: Question) -> float:
         """q/x."""
-        return -1.0 if question is Question.DISCOVERY else 1.0
+        return -1.0 if question is Question.DISCOVERY and not self.fits_strength else 1.0
 
     def observed(self, analysis: Analysis, question: Question, mu: float) -> float:
         return float(self.values(self.observed_fitter(analysis), question, mu)[0])

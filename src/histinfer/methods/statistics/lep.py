@@ -20,10 +20,8 @@ def _log_rates(likelihood: Likelihood, mu: float) -> tuple[Floats, Floats]:
     return rates, np.log(rates)
 
 
-class _Unfitted:
+class _Unfitted(Fitter):
     """With nothing to fit, nll is linear in the counts: Σ ν − n ln ν, up to a constant for each dataset."""
-
-    thorough = False
 
     def __init__(self, likelihood: Likelihood, data: Floats, tolerance: float) -> None:
         only_strength = np.arange(len(likelihood.box.free)) == likelihood.poi

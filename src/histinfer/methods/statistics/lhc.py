@@ -35,6 +35,7 @@ class RootGaussian(Gaussian):
 
 class Lhc(Statistic):
     name, ensemble = "lhc", "frequentist"
+    fits_strength = True
 
     def values(self, fits: Fitter, question: Question, mu: float) -> Floats:
         if question is Question.INTERVAL:
@@ -42,17 +43,11 @@ class Lhc(Statistic):
         tested, side = (mu, 1) if question is Question.EXCLUSION else (0.0, -1)
         held = fits.at(tested)
         # Where the slope puts μ̂ on the harmless side, q is 0 without a second fit.
-        rows = np.flatnonzero(~(side * held.slope <= 0) | np.isinf(held.nll) | fits.thorough)
+        rows = np.flatnonzero(~(side * fits.guide(tested) <= 0))
         best, q = fits.best(tested, rows), np.zeros(len(held))
         against = side * (tested - best.theta[:, fits.likelihood.poi]) > 0
         q[rows] = np.where(against, np.maximum(twice_difference(held.nll[rows], best.nll), 0), 0)
         return np.where(q < 1e-12, 0, q)
-
-    def compares_with_best(self, question: Question) -> bool:
-        return question is not Question.EXCLUSION
-
-    def sign(self, question: Question) -> float:
-        return 1.0
 
     def formulae(
         self, analysis: Analysis, question: Question, mu: float

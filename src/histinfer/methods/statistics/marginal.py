@@ -30,10 +30,8 @@ def _marginal(likelihood: Likelihood) -> Marginal:
     return marginal
 
 
-class _Integrals:
+class _Integrals(Fitter):
     """A `Fitter` whose nll is −ln m. Equal datasets, which few counts make common, are integrated once."""
-
-    thorough = False
 
     def __init__(self, likelihood: Likelihood, data: Floats) -> None:
         self.likelihood, self.data, self.failed = likelihood, data, np.zeros(len(data), bool)
@@ -59,13 +57,13 @@ class _Integrals:
     def best(self, mu: float, rows: Indices) -> Fits:
         """By parabolas through three strengths, from the profile likelihood's μ̂."""
         likelihood, data = self.likelihood, self._distinct
-        floor, self_rows = likelihood.box.lower[likelihood.poi], np.arange(len(data))
+        floor = likelihood.box.lower[likelihood.poi]
         theta = search.nearest(likelihood, data, likelihood.box.init, 1e-6).theta
         centre, rates = theta[:, likelihood.poi], likelihood.rates(theta)
         signal = likelihood.rates(likelihood.at(theta, centre + 1)) - rates
         step = 0.3 / np.sqrt((signal**2 / (np.abs(rates) + 1)).sum(axis=1) + 1e-300)
         self.at(mu)
-        best, lowest, active = np.full(len(data), float(mu)), self._known[mu].copy(), self_rows
+        best, lowest, active = np.full(len(data), float(mu)), self._known[mu].copy(), np.arange(len(data))
         for _ in range(12):
             mus = np.maximum(centre[active], floor + step[active])[:, None] + np.outer(
                 step[active], [-1, 0, 1]
