@@ -11,8 +11,12 @@ from generated import modifier, sample, workspace_of
 from scipy import integrate, optimize, stats
 
 import histinfer
-from histinfer.methods.analysis import Tally
+from histinfer.methods.analysis import Analysis, Tally
 from histinfer.methods.bayes.band import _Band
+from histinfer.methods.bayes.panels import POINTS
+from histinfer.methods.bayes.sources import Sampled
+from histinfer.methods.options import Options
+from histinfer.toys.runner import Runner
 
 MU = modifier("normfactor", "mu")
 PUBLISHED = Path(__file__).parents[3] / "shared" / "data"
@@ -305,3 +309,30 @@ def test_the_band_is_corrected_by_the_experiments_whose_chains_settle(monkeypatc
     monkeypatch.setattr(_Band, "_limit", lambda *given: unsettled)
     with pytest.raises(histinfer.HistinferError, match="--no-band"):
         histinfer.limit(model, method="bayes")
+
+
+def test_a_ridge_where_one_factor_cancels_and_the_others_are_huge():
+    """The side band pins the pull `a0` to 1, so the signal region has a known background of 14."""
+    huge = [modifier("normsys", f"n{k}", {"hi": 3.0, "lo": 1 / 3}) for k in range(8)]
+    vanishing = modifier("histosys", "a0", {"hi_data": [0.0], "lo_data": [2.0]})
+    channels = {
+        "SR": ([sample("s", [2], MU), sample("b", [10], *normal(10, 4))], [13]),
+        "side": ([sample("flat", [20]), sample("tiny", [1], vanishing, *huge)], [25]),
+    }
+    result = limit(workspace_of(channels, [{"name": f"n{k}", "auxdata": [3.5]} for k in range(8)]))
+    known = limit(counting(13, 14, s=2))
+    assert result.limit_obs == pytest.approx(known.limit_obs, rel=0.01)
+    assert result.toys < 10_000
+
+
+@pytest.mark.skipif(not PUBLISHED.exists(), reason="needs the published models")
+@pytest.mark.parametrize("toy", [2, 6])
+def test_draws_on_the_ridge_of_a_lever_survive_the_way_across_a_panel(toy):
+    """The panel is under half a σ wide, so ln m is close to a straight line."""
+    data = np.load(PUBLISHED / "hard" / "sleptons.npz")["datasets"][toy]
+    analysis = Analysis(
+        histinfer.load(PUBLISHED / "sleptons.json").with_data(data), Options(), Runner(seed=1)
+    )
+    (panel,) = Sampled(analysis, hasty=True).panels([(0.0, 0.25)])
+    assert panel.bridged
+    assert panel.logs == pytest.approx(POINTS * panel.logs[-1], abs=0.06)

@@ -31,7 +31,8 @@ class Stock:
     def column(self, name: str) -> Any:
         """One value for each toy. It is 0 in a chunk that lacks it, as `log_weight` is without tilts."""
         zeros = np.zeros(self.job.size)
-        return np.concatenate([chunk.get(name, zeros) for chunk in self.chunks])[: len(self)]
+        joined = np.concatenate([chunk.get(name, zeros) for chunk in self.chunks])
+        return np.ascontiguousarray(joined[: len(self)])  # as from a store, so that sums round alike
 
     def lacking(self, count: float) -> range:
         """The indices of the chunks that would bring it up to `count` toys."""

@@ -91,7 +91,7 @@ class _Band:
         self.reach = min(
             2.0 ** math.ceil(math.log2(3 * asimov.quantile(analysis.options.cl))), self.prior.upper
         )
-        self._halvings = 2 * max(len(asimov.panels) - 4, 1)  # for a toy: twice what the Asimov data needed
+        self._halvings = 2 * max(len(asimov.panels) - 4, 2)  # for a toy: twice what the Asimov data needed
         self.marginal: Marginal | None = exact_marginal(analysis)
         self._limits: dict[bytes, float] = {}
 

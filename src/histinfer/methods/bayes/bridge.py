@@ -30,31 +30,39 @@ SCOUTS = 128
 _DISAGREEMENT = 3.5  # chance gives this ratio of variances between lanes and within them once in a hundred
 
 
-def carried(analysis: Analysis, low: float, high: float) -> Floats:
-    """Those of some draws at `low` under which no rate is negative at `high`, as a negative signal can make it."""
-    likelihood = analysis.likelihood
-    theta = likelihood.at(_node(analysis, low)[0].draw(likelihood, np.random.default_rng(0), SCOUTS), high)
-    return theta[np.isfinite(likelihood.nll(theta, analysis.model.data))]
+class Nodes:
+    """The chains on L(μ, θ) at the ends of the panels. They are thinned for a memory of at most `longest`."""
 
+    def __init__(self, analysis: Analysis, longest: float) -> None:
+        self.analysis, self._longest = analysis, longest
 
-def _node(analysis: Analysis, mu: float, below: float = 0.0) -> tuple[Chains, Floats]:
-    """Chains on L(μ, θ), and du/dμ of its peak. If no fit finds an allowed point, a draw at `below` gives one."""
+    def at(self, mu: float, below: float = 0.0) -> tuple[Chains, Floats]:
+        """With the du/dμ that carries their draws. If no fit finds an allowed point, a draw at `below` gives one."""
+        return self.analysis.remember(("chains", mu, self._longest), lambda: self._tuned(mu, below))
 
-    def make() -> tuple[Chains, Floats]:
-        likelihood, measured = analysis.likelihood, np.ones(analysis.likelihood.n_bins, bool)
-        start = analysis.profile.theta(mu)
+    def carried(self, low: float, high: float) -> Floats:
+        """Those of some draws at `low` under which no rate is negative at `high`, as a negative signal can make it."""
+        likelihood = self.analysis.likelihood
+        theta = likelihood.at(self.at(low)[0].draw(likelihood, np.random.default_rng(0), SCOUTS), high)
+        return theta[np.isfinite(likelihood.nll(theta, self.analysis.model.data))]
+
+    def _tuned(self, mu: float, below: float) -> tuple[Chains, Floats]:
+        analysis, likelihood = self.analysis, self.analysis.likelihood
+        start, measured = analysis.profile.theta(mu), np.ones(likelihood.n_bins, bool)
         if mu and analysis.profile.at(mu).nll[0] == math.inf:
-            start = next(iter(carried(analysis, below, mu)), start)
+            start = next(iter(self.carried(below, mu)), start)
         density = Density.of(likelihood, analysis.model.data, measured, likelihood.nuisances, start)
         if mu:  # a bridge needs the same coordinates at both ends
-            density = replace(density, coordinates=_node(analysis, 0.0)[0].density.coordinates)
+            density = replace(density, coordinates=self.at(0.0)[0].density.coordinates)
         slopes, weights, curvature = density.linearised(likelihood, density.centre)
         signal = jacobian(likelihood, density.centre, np.array([likelihood.poi]))[:, 0]
         with serial_blas():
             drift = -response(slopes, weights, curvature) @ (weights * signal)
-        return Chains.tuned(likelihood, density), drift / density.coordinates.slope(density.centre)
-
-    return analysis.remember(("chains", mu), make)
+        # A lever may rest where one factor nearly cancels and the others are huge. No draw survives a shift there.
+        for lever in likelihood.levers:
+            drift[np.isin(density.coordinates.moving, lever.pulls)] = 0
+        chains = Chains.tuned(likelihood, density, longest=self._longest)
+        return chains, drift / density.coordinates.slope(density.centre)
 
 
 @dataclass(frozen=True)
@@ -108,10 +116,10 @@ class Bridge(Stock):
     job: BridgeJob
 
     @classmethod
-    def across(cls, analysis: Analysis, low: float, high: float) -> Self:
-        (first, drift), (second, later_drift) = _node(analysis, low), _node(analysis, high, low)
+    def across(cls, nodes: Nodes, low: float, high: float) -> Self:
+        (first, drift), (second, later_drift) = nodes.at(low), nodes.at(high, low)
         job = BridgeJob(low, high, (first, second), (high - low) * (drift + later_drift) / 2)
-        return cls(analysis.runner, analysis.model, job)
+        return cls(nodes.analysis.runner, nodes.analysis.model, job)
 
     def with_longer_chains(self) -> Self:
         """Without the draws so far."""

@@ -40,7 +40,7 @@ def exact_marginal(analysis: Analysis) -> ExactMarginal | None:
 
 
 def surveyed(analysis: Analysis, answer: Callable[[Survey], Answer], halvings: float = math.inf) -> Answer:
-    """`answer`, on the marginal likelihood of the observed data."""
+    """`answer`, on the marginal likelihood of the observed data. A bound on `halvings` also shortens the chains."""
     require_integrable(analysis)
     prior, exact = StrengthPrior.of(analysis.options.prior), exact_marginal(analysis)
     if exact:
@@ -48,7 +48,7 @@ def surveyed(analysis: Analysis, answer: Callable[[Survey], Answer], halvings: f
             return answer(
                 Survey(Evaluated(exact, analysis.model.data, analysis.scale), prior, analysis.tally)
             )
-    return answer(Survey(Sampled(analysis), prior, analysis.tally, halvings))
+    return answer(Survey(Sampled(analysis, hasty=halvings < math.inf), prior, analysis.tally, halvings))
 
 
 def credible_limit(

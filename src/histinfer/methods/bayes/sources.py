@@ -8,7 +8,7 @@ import numpy as np
 
 from histinfer.engine.arrays import Flags, Floats
 from histinfer.methods.analysis import Analysis
-from histinfer.methods.bayes.bridge import SCOUTS, Bridge, carried
+from histinfer.methods.bayes.bridge import SCOUTS, Bridge, Nodes
 from histinfer.methods.bayes.panels import POINTS, Panel
 from histinfer.methods.distribution import Estimate
 from histinfer.toys.stock import grow
@@ -16,6 +16,7 @@ from histinfer.toys.stock import grow
 Span = tuple[float, float]
 _FIRST_CHUNKS, _MOST_CHUNKS = 2, 2048
 _MOST_PATIENCE = 9
+_HASTY_MEMORY = 12  # trajectories
 
 
 class Marginal(Protocol):
@@ -56,8 +57,10 @@ class Evaluated:
 class Sampled:
     roughness = 3e-3
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: Analysis, hasty: bool = False) -> None:
+        """`hasty` chains are short, and are not made longer. That is for one of many noisy answers."""
+        self._analysis, self._nodes = analysis, Nodes(analysis, _HASTY_MEMORY if hasty else math.inf)
+        self._hasty = hasty
         self._counted: dict[Bridge, int] = {}  # the draws that are on the tally
 
     def edges_after(self, edge: float) -> list[float]:
@@ -72,14 +75,14 @@ class Sampled:
         while high - edge > 1e-4 * max(edge, scale):
             if profile.at(high).nll[0] < math.inf and high <= 1.1 * max(edge, scale):
                 return [high]
-            if profile.at(high).nll[0] == math.inf and len(carried(self._analysis, edge, high)) > SCOUTS / 10:
+            if profile.at(high).nll[0] == math.inf and len(self._nodes.carried(edge, high)) > SCOUTS / 10:
                 return [high]
             high = (edge + high) / 2
         return []  # every larger strength makes a rate negative
 
     def panels(self, spans: Sequence[Span]) -> list[Panel]:
         self._analysis.profile.prepare(edge for span in spans for edge in span)
-        bridges = [Bridge.across(self._analysis, *span) for span in spans]
+        bridges = [Bridge.across(self._nodes, *span) for span in spans]
         return self._grown({bridge: _FIRST_CHUNKS * bridge.job.size for bridge in bridges})
 
     def sharpen(self, goals: Sequence[tuple[Estimate, float]]) -> list[Panel]:
@@ -104,6 +107,7 @@ class Sampled:
             tally.toys += len(bridge) - self._counted.get(bridge, 0)
             self._counted[bridge] = len(bridge)
             panel, mixed = bridge.panel()
+            mixed |= self._hasty
             if not mixed and bridge.job.patience < _MOST_PATIENCE:
                 count = max(len(bridge.chunks) // 2, 4) * bridge.job.size
                 (panel,) = self._grown({bridge.with_longer_chains(): count})

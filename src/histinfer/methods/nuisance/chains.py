@@ -54,8 +54,15 @@ class Chains:
     slow: tuple[int, ...] = ()  # among the moving parameters
 
     @classmethod
-    def tuned(cls, likelihood: Likelihood, density: Density, pilot: int = 48, walled: bool = True) -> Self:
-        """`pilot` is the least number of trajectories from which the memory is measured."""
+    def tuned(
+        cls,
+        likelihood: Likelihood,
+        density: Density,
+        pilot: int = 48,
+        walled: bool = True,
+        longest: float = math.inf,
+    ) -> Self:
+        """`pilot` is the least number of trajectories from which the memory is measured, up to `longest`."""
         rng, at, steep = np.random.default_rng(0), density.coordinates, steep_pulls(likelihood, density)
         with serial_blas():  # rounding must not depend on the threads
             starts, jumps = (
@@ -74,7 +81,7 @@ class Chains:
             frame = with_hops(frame, slow, path[:, :, slow].std(axis=(0, 1)))
             chains = replace(chains, frame=frame, starts=path[-1].copy(), slow=tuple(slow))
             watched = np.union1d(np.flatnonzero(steep), np.abs(jumps).argmax(axis=1))
-            return chains._timed(likelihood, rng, path[: 0 if len(slow) else None], watched, pilot)
+            return chains._timed(likelihood, rng, path[: 0 if len(slow) else None], watched, pilot, longest)
 
     @classmethod
     def for_prior(cls, likelihood: Likelihood, density: Density) -> Self:
@@ -95,7 +102,13 @@ class Chains:
         return other if other.memory < chains.memory else chains
 
     def _timed(
-        self, likelihood: Likelihood, rng: np.random.Generator, path: Floats, watched: Indices, pilot: int
+        self,
+        likelihood: Likelihood,
+        rng: np.random.Generator,
+        path: Floats,
+        watched: Indices,
+        pilot: int,
+        longest: float,
     ) -> Self:
         """Go on from `path` until it is ten times as long as the memory of the rates and of `watched`."""
         state, density, memory = self.starts.copy(), self.density, float(pilot)
@@ -106,8 +119,8 @@ class Chains:
                 # Ranks, since a rare huge rate would rule a variance.
                 ranks = np.column_stack([np.searchsorted(np.sort(x), x) for x in (*rates.T, *u.T[watched])])
                 memory = float(_memories(ranks.reshape(len(path), WIDTH, -1).astype(float)).max())
-            if len(path) >= min(10 * memory, 32 * pilot):
-                return replace(self, starts=state, memory=memory)
+            if len(path) >= min(10 * min(memory, longest), 32 * pilot):
+                return replace(self, starts=state, memory=min(memory, longest))
             path = np.concatenate([path, self._run(likelihood, rng, state, max(pilot, len(path)), 1)[0]])
 
     def _adapted(self, likelihood: Likelihood, rng: np.random.Generator, rounds: int) -> Self:
