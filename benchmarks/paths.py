@@ -42,6 +42,9 @@ def seconds(path: str, workspace: Path, patience: float) -> str:
             done = subprocess.run(
                 command, capture_output=True, cwd=folder, env=environment, timeout=patience, check=True
             )
+        except subprocess.CalledProcessError as error:
+            print(f"{path} on {workspace.stem}: {error.stderr.decode().strip()}", file=sys.stderr)
+            return "refused" if error.returncode == 2 else "error"
         except subprocess.TimeoutExpired:
             return f"> {patience:g}"
     failed = json.loads(done.stdout)["failed_fits"]

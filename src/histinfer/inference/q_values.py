@@ -8,12 +8,10 @@ import numpy as np
 from histinfer.engine.arrays import Floats
 from histinfer.errors import InputError
 from histinfer.inference.load import load
-from histinfer.methods.ensembles.toys import chunk_size, evaluate
-from histinfer.methods.fitter import TOY_TOLERANCE
+from histinfer.methods.ensembles.toys import evaluate_many
 from histinfer.methods.hypotest import Question
 from histinfer.methods.options import Options
 from histinfer.methods.statistics import statistic_named
-from histinfer.toys.job import Chunk
 from histinfer.toys.runner import Runner
 
 
@@ -40,16 +38,9 @@ def q_values(
     if not len(data):
         return np.empty(0)
     question = Question.DISCOVERY if poi == 0 and chosen.fits_strength else Question.EXCLUSION
-
-    def one_chunk(_: None, rows: Floats) -> Chunk:
-        return evaluate(chosen, likelihood, rows, question, float(poi), TOY_TOLERANCE)
-
-    size = chunk_size(likelihood, chosen.cost)
-    chunks = Runner(seed=0, threads=threads).map(
-        one_chunk, None, np.split(data, range(size, len(data), size))
-    )
-    if failed := sum(int(chunk["failed"].sum()) for chunk in chunks):
+    values = evaluate_many(Runner(seed=0, threads=threads), chosen, likelihood, data, question, float(poi))
+    if failed := int(values["failed"].sum()):
         logging.getLogger("histinfer").warning(
             "The fits of %d of %d datasets did not converge.", failed, len(data)
         )
-    return np.concatenate([chunk["x"] for chunk in chunks])
+    return values["x"]

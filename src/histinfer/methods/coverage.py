@@ -17,8 +17,7 @@ from histinfer.methods.analysis import Analysis
 from histinfer.methods.distribution import Estimate
 from histinfer.methods.ensembles import exact
 from histinfer.methods.ensembles.experiments import Frequentist
-from histinfer.methods.ensembles.toys import REVISION, evaluate
-from histinfer.methods.fitter import TOY_TOLERANCE
+from histinfer.methods.ensembles.toys import REVISION, evaluate_many
 from histinfer.methods.hypotest import Question
 from histinfer.methods.statistics import statistic_named
 from histinfer.model.model import Model
@@ -77,7 +76,9 @@ def _screened(data: Floats, verdicts: Verdicts) -> Flags:
 def _holds(analysis: Analysis, question: Question, mu: float, data: Floats, verdicts: Verdicts) -> Flags:
     distinct, repeats = np.unique(data, axis=0, return_inverse=True)
     statistic = statistic_named("lhc" if analysis.options.method == "bayes" else analysis.options.statistic)
-    order = np.argsort(evaluate(statistic, analysis.likelihood, distinct, question, mu, TOY_TOLERANCE)["x"])
+    order = np.argsort(
+        evaluate_many(analysis.runner, statistic, analysis.likelihood, distinct, question, mu)["x"]
+    )
     held = np.empty(len(distinct), bool)
     held[order] = _screened(distinct[order], verdicts)
     return held[repeats]

@@ -13,10 +13,12 @@ from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.distribution import Weighted
 from histinfer.methods.ensembles.experiments import Experiments
+from histinfer.methods.fitter import TOY_TOLERANCE
 from histinfer.methods.hypotest import Question
 from histinfer.methods.statistics.base import Statistic
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
+from histinfer.toys.runner import Runner
 from histinfer.toys.stock import Stock, grow
 from histinfer.toys.threads import completed
 
@@ -41,6 +43,20 @@ def evaluate(
     """x for each dataset, and whether a fit failed on it."""
     fits = statistic.fitter(likelihood, data, tolerance)
     return {"x": statistic.values(fits, question, mu), "failed": fits.failed}
+
+
+def evaluate_many(
+    runner: Runner, statistic: Statistic, likelihood: Likelihood, data: Floats, question: Question, mu: float
+) -> Chunk:
+    """As `evaluate` does for toys, in chunks on the runner's threads."""
+    size = chunk_size(likelihood, statistic.cost)
+    chunks = runner.map(
+        lambda _, rows: evaluate(statistic, likelihood, rows, question, mu, TOY_TOLERANCE),
+        None,
+        np.split(data, range(size, len(data), size)),
+        local=True,
+    )
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def _distinct(data: Floats, drawn: Flags) -> tuple[Any, Any]:
