@@ -142,6 +142,12 @@ def measure(program, path, *tasks, cores=1):
         return pool.submit(_measure, program, path, tasks, cores).result()
 
 
+def in_turns(peer, path, task, rounds):
+    """histinfer and the peer in the round with the median ratio, because a shared machine's speed drifts."""
+    pairs = [[measure(program, path, task) for program in ("histinfer", peer)] for _ in range(rounds)]
+    return sorted(pairs, key=lambda pair: pair[0][task] / pair[1][task])[rounds // 2]
+
+
 def row(*cells):
     print(
         "| "
@@ -172,8 +178,7 @@ def toys(paths, peers):
     )
     ratios = []
     for path in paths:
-        rounds = [[measure(program, path, "toys") for program in ("histinfer", peers[0])] for _ in range(3)]
-        ours, first = sorted(rounds, key=lambda pair: pair[0]["toys"] / pair[1]["toys"])[1]
+        ours, first = in_turns(peers[0], path, "toys", 3)
         theirs = [first, *(measure(peer, path, "toys") for peer in peers[1:])]
         ratios.append(ours["toys"] / max(peer.get("toys", 0) for peer in theirs))
         rates, memory = ([peer.get(key, "–") for peer in theirs] for key in ("toys", "MB"))
@@ -189,9 +194,17 @@ def toys(paths, peers):
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):,.0f}")
 
 
+def load(paths, peers):
+    """Milliseconds from the file to a model, in a warm process: the median of seven rounds."""
+    header("model", "kB", "histinfer", peers[0], f"{peers[0]} ÷ histinfer")
+    for path in paths:
+        ours, theirs = (1000 * side["load"] for side in in_turns(peers[0], path, "load", 7))
+        row(Path(path).stem, Path(path).stat().st_size / 1000, ours, theirs, theirs / ours)
+
+
 def formulae(paths, peers):
     """Milliseconds in a warm process, and in brackets how many times faster that is than the fastest peer."""
-    tasks = ("load", "fit", "cls", "limit")
+    tasks = ("fit", "cls", "limit")
     header("model", *tasks)
     for path in paths:
         ours, theirs = measure("histinfer", path, *tasks), [measure(peer, path, *tasks) for peer in peers]
@@ -242,7 +255,8 @@ def command(paths, peers):
 
 if __name__ == "__main__":
     tables = {
-        table.__name__.replace("_", "-"): table for table in (toys, formulae, toy_limit, million, command)
+        table.__name__.replace("_", "-"): table
+        for table in (toys, load, formulae, toy_limit, million, command)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -1,11 +1,12 @@
 """The Cousins–Highland prior against closed forms and plain importance sampling."""
 
 import pickle
+import tracemalloc
 from typing import Any
 
 import numpy as np
 import pytest
-from generated import modifier, sample, workspace_of
+from generated import large_workspace, modifier, sample, workspace_of
 from scipy import integrate, stats
 
 import histinfer
@@ -131,6 +132,18 @@ def test_samplers_agree_with_importance_sampling(sampler: Any) -> None:
         assert np.mean(drawn < level) == pytest.approx(p, abs=4 * (p * (1 - p) / len(drawn)) ** 0.5)
     assert drawn.min() >= 0
     assert max(abs(np.corrcoef(drawn[lag:], drawn[:-lag])[0, 1]) for lag in (1, 8)) < 0.06
+
+
+def test_a_shapefactor_in_many_control_bins_takes_little_memory() -> None:
+    model = histinfer.load(large_workspace(channels=2, bins=150, pulls=2, shapefactors=True))
+    analysis = Analysis(model, Options(), Runner(seed=1))
+    prior = hybrid_prior(analysis, 0)
+    assert prior.control.sum() == 150
+    tracemalloc.start()
+    prior.draw(analysis.likelihood, np.random.default_rng(0), 8)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6  # a dense system for each proposal would take 370 MB
 
 
 def test_a_pickled_prior_draws_the_same() -> None:

@@ -22,6 +22,7 @@ _LONG_PILOT = 128
 _LEAST_YIELD = 0.1
 _SLOW = 5  # a parameter whose memory is this many trajectories gets a hop of its own
 _HOPS = np.array([-1.9, -1.9, -0.7, 0.7, 1.9, 1.9])  # in widths; short steps would be accepted but go nowhere
+_DEAR_FRAME = 600  # parameters; with more, a second and better frame costs more than it saves
 _BLOCK = 64  # trajectories whose random numbers are held at once
 
 
@@ -73,7 +74,8 @@ class Chains:
             chains = cls(density, frame, jumps, starts, walled=walled)._adapted(
                 likelihood, rng, 10 if steep.any() else 5
             )
-            frame = frame_of(likelihood, density, at.theta(chains.starts, density.centre), steep)
+            if len(at.moving) <= _DEAR_FRAME:
+                frame = frame_of(likelihood, density, at.theta(chains.starts, density.centre), steep)
             chains = replace(chains, frame=frame)._adapted(likelihood, rng, 6)
             path = chains._run(likelihood, rng, chains.starts.copy(), pilot, 1)[0]
             times = np.where(steep, 0, _memories(path))

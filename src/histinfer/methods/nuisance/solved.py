@@ -20,6 +20,7 @@ from histinfer.methods.nuisance.direct import Product
 _BATCH = 1024
 _REPEATS = 0.01  # the chance that a draw equals the one before
 _MOST_THINNING = 12
+_MOST_FACTORS = 48  # each proposal solves a dense system in them
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Solved:
         """None for another design, or if few proposals are allowed or their weights differ widely."""
         moving = np.isin(np.arange(len(density.centre)), density.coordinates.moving)
         factors, bins = np.flatnonzero(moving & ~constrained(likelihood)), np.flatnonzero(density.measured)
-        if not 0 < len(factors) == len(bins):
+        if not 0 < len(factors) == len(bins) <= _MOST_FACTORS:
             return None
         if np.linalg.matrix_rank(jacobian(likelihood, density.centre, factors)[bins]) < len(bins):
             return None
