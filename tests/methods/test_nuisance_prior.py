@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from generated import large_workspace, modifier, sample, workspace_of
+from generated import modifier, sample, workspace_of
 from scipy import integrate, stats
 
 import histinfer
@@ -134,16 +134,31 @@ def test_samplers_agree_with_importance_sampling(sampler: Any) -> None:
     assert max(abs(np.corrcoef(drawn[lag:], drawn[:-lag])[0, 1]) for lag in (1, 8)) < 0.06
 
 
+def shaped(bins: int, *on_shape: Any) -> dict[str, Any]:
+    """A free shape in a control region, beside a background that one pull scales."""
+    shape = sample("shape", [10] * bins, modifier("shapefactor", "free"), *on_shape)
+    known = sample("known", [50] * bins, normsys("n", 1.02, 0.98))
+    signal = sample("s", [3] * bins, modifier("normfactor", "mu"))
+    return {"CR": ([shape, known], [60] * bins), "SR": ([signal, shape, known], [60] * bins)}
+
+
 def test_a_shapefactor_in_many_control_bins_takes_little_memory() -> None:
-    model = histinfer.load(large_workspace(channels=2, bins=150, pulls=2, shapefactors=True))
-    analysis = Analysis(model, Options(), Runner(seed=1))
+    analysis = analysis_of(shaped(150))
     prior = hybrid_prior(analysis, 0)
-    assert prior.control.sum() == 150
     tracemalloc.start()
     prior.draw(analysis.likelihood, np.random.default_rng(0), 8)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6  # a dense system for each proposal would take 370 MB
+
+
+def test_flat_priors_that_drag_a_sample_to_nothing_are_refused() -> None:
+    """The prior of the pull is e^(−α²/2) (1 − α/8)^−30, which has no peak short of α = 8."""
+    fading = modifier("histosys", "h", {"hi_data": [8.75] * 30, "lo_data": [11.25] * 30})
+    model = workspace_of(shaped(30, fading))
+    for method in ("hybrid", "bayes"):
+        with pytest.raises(histinfer.InputError, match=r"'free\[\d+\]' has no finite integral"):
+            histinfer.limit(model, method=method, no_band=True)
 
 
 def test_a_pickled_prior_draws_the_same() -> None:

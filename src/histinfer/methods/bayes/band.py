@@ -27,6 +27,7 @@ from histinfer.methods.bayes.survey import Survey
 from histinfer.methods.distribution import SIGMAS, Estimate
 from histinfer.methods.ensembles.exact import outcomes, relevant_data
 from histinfer.methods.ensembles.experiments import Frequentist
+from histinfer.methods.nuisance.control import RunawayError
 from histinfer.model.model import Model
 from histinfer.toys.job import Chunk
 from histinfer.toys.runner import Runner
@@ -116,7 +117,7 @@ class _Band:
         halvings = math.inf if self.marginal else self._halvings
         try:
             return credible_limit(toy, 0.7 * self.goal, halvings)[0].value, toy.tally
-        except UnsettledError:
+        except (UnsettledError, RunawayError):
             toy.tally.note(
                 "On some experiments of the band the chains did not settle. The others correct the ranking."
             )

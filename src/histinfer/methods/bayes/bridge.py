@@ -16,6 +16,7 @@ from histinfer.engine.lanes import WIDTH
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.bayes.panels import POINTS, Panel
 from histinfer.methods.nuisance.chains import Chains
+from histinfer.methods.nuisance.control import require_finite_peak
 from histinfer.methods.nuisance.density import Density, jacobian, response
 from histinfer.methods.nuisance.quadrature import log_sum
 from histinfer.model.model import Model
@@ -52,6 +53,7 @@ class Nodes:
         if mu and analysis.profile.at(mu).nll[0] == math.inf:
             start = next(iter(self.carried(below, mu)), start)
         density = Density.of(likelihood, analysis.model.data, measured, likelihood.nuisances, start)
+        require_finite_peak(analysis, start, density.centre)
         if mu:  # a bridge needs the same coordinates at both ends
             density = replace(density, coordinates=self.at(0.0)[0].density.coordinates)
         slopes, weights, curvature = density.linearised(likelihood, density.centre)

@@ -56,6 +56,25 @@ def _least_sensitive(analysis: Analysis) -> set[str]:
     return chosen
 
 
+class RunawayError(InputError):
+    """A flat prior on free factors has no finite integral."""
+
+
+def require_finite_peak(analysis: Analysis, fit: Floats, peak: Floats) -> None:
+    """A free factor's flat prior weighs a sample by 1/yield. Many such can drag a pull to where the yield is 0."""
+    likelihood = analysis.likelihood
+    huge = np.flatnonzero(likelihood.nuisances & ~constrained(likelihood) & (peak > 1e4 * (np.abs(fit) + 1)))
+    if not len(huge):
+        return
+    at_fit, at_peak = (np.abs(jacobian(likelihood, theta, huge)).max(axis=0) for theta in (fit, peak))
+    for j in huge[at_peak < 1e-4 * at_fit]:
+        raise RunawayError(
+            f"The flat prior of the free parameter {analysis.model.names[j]!r} has no finite integral: a systematic "
+            "takes its sample to 0, where any value fits. Give it bounds, take the histosys off that sample, "
+            "or use --method frequentist."
+        )
+
+
 def _generic(likelihood: Likelihood, theta: Floats, free: Indices) -> Floats:
     """`theta` with the free parameters off 0, where one would hide another that multiplies it."""
     point = theta.copy()

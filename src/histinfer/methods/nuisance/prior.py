@@ -10,7 +10,7 @@ from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.engine.likelihood import Likelihood
 from histinfer.methods.analysis import Analysis
 from histinfer.methods.nuisance.chains import Chains
-from histinfer.methods.nuisance.control import bins_of, control_channels, unmeasured
+from histinfer.methods.nuisance.control import bins_of, control_channels, require_finite_peak, unmeasured
 from histinfer.methods.nuisance.density import Density, guarded, response
 from histinfer.methods.nuisance.direct import Product
 from histinfer.methods.nuisance.groups import Groups, split
@@ -30,9 +30,10 @@ def hybrid_prior(analysis: Analysis, mu: float) -> "NuisancePrior":
     channels, likelihood = control_channels(analysis), analysis.likelihood
 
     def make() -> NuisancePrior:
-        return NuisancePrior(
-            likelihood, analysis.model.data, bins_of(analysis, channels), analysis.profile.theta(mu)
-        )
+        fit = analysis.profile.theta(mu)
+        prior = NuisancePrior(likelihood, analysis.model.data, bins_of(analysis, channels), fit)
+        require_finite_peak(analysis, fit, prior.centre)
+        return prior
 
     prior = analysis.remember(("hybrid prior", channels, float(mu)), make)
     for j in np.flatnonzero(prior.divergent):
