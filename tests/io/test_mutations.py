@@ -3,7 +3,8 @@
 import copy
 import json
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import product
 from operator import itemgetter
 
 import jsonpatch
@@ -111,6 +112,20 @@ def test_a_file_is_read_as_its_dict(make_workspace, tmp_path):
             assert outcome(path) == outcome(changed)
 
     check()
+
+
+def test_data_that_do_not_suit_their_modifier_are_refused(make_workspace, tmp_path):
+    factors, templates = {"hi": 1.1, "lo": 0.9}, {"hi_data": [3, 3], "lo_data": [1, 1]}
+    suits = {"normsys": factors, "histosys": templates, "shapesys": [1, 1], "staterror": [1, 1]}
+    forms = [None, [], [1, 1], {}, factors, templates, factors | templates, {"hi": 1.1, "lo_data": [1, 1]}]
+    for kind, data in product([*suits, "normfactor", "shapefactor", "lumi", "scale"], forms):
+        workspace, path = make_workspace(), tmp_path / "w.json"
+        new = {"name": "lumi" if kind == "lumi" else "new", "type": kind, "data": data}
+        workspace["channels"][0]["samples"][2]["modifiers"].append(new)
+        path.write_text(json.dumps(workspace))
+        sound = kind != "scale" and data == suits.get(kind)
+        with nullcontext() if sound else pytest.raises(InputError, match=f"sample 'fakes'.*'{new['name']}'"):
+            read_specification(path)
 
 
 def test_any_repeated_key_is_refused(make_workspace, tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from histinfer.model.records import Channel, ShapeFactor
+from histinfer.model.records import Channel
 
 PREFIX = "constraint__"
 
@@ -17,7 +17,7 @@ def constraint_channel(name: str, counts: list[float]) -> dict[str, Any]:
 
 
 def is_auxiliary(channel: Channel) -> bool:
-    modifiers = [sample.modifiers for sample in channel.samples]
-    return channel.name.startswith(PREFIX) and modifiers == [
-        [ShapeFactor(channel.name.removeprefix(PREFIX), None)]
-    ]
+    return channel.name.startswith(PREFIX) and [
+        [(modifier.type, PREFIX + modifier.name) for modifier in sample.modifiers]
+        for sample in channel.samples
+    ] == [[("shapefactor", channel.name)]]

@@ -46,10 +46,11 @@ def check_channels(channels: list[Channel]) -> Modifiers:
             raise InputError(f"channel {channel.name!r} has no samples. Add one, or remove the channel.")
         require_unique([sample.name for sample in channel.samples], "sample", f"channel {channel.name!r}: ")
         for sample in channel.samples:
-            what = f"channel {channel.name!r}, sample {sample.name!r}: the yield"
-            if not sample.data:
-                raise InputError(f"{what} has no bins. Give at least one.")
-            _check_bins(sample.data, channel, what)
+            if not (0 < len(sample.data) == len(channel.samples[0].data) and isfinite(sum(sample.data))):
+                what = f"channel {channel.name!r}, sample {sample.name!r}: the yield"
+                if not sample.data:
+                    raise InputError(f"{what} has no bins. Give at least one.")
+                _check_bins(sample.data, channel, what)
     modifiers = Modifiers(in_order(channels))
     _check_values(modifiers)
     _check_names(modifiers)

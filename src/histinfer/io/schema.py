@@ -9,7 +9,6 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from histinfer.errors import InputError
-from histinfer.model.modifiers import Modifiers
 from histinfer.model.records import Channel, Record, Setting
 
 T = TypeVar("T")
@@ -45,19 +44,6 @@ class Workspace(Record, frozen=True):
     measurements: list[Measurement]
     version: Literal["1.0.0"]
     observations: list[Observation] = []  # noqa: RUF012 (msgspec copies the default)
-
-
-def count_strings(workspace: Workspace, modifiers: Modifiers) -> int:
-    """The keys and the string values in the JSON text of a workspace with these modifiers."""
-    rest = msgspec.json.encode(msgspec.structs.replace(workspace, channels=[])).count(b'"') // 2
-    variations = len(modifiers.normsys) + len(modifiers.hi_data.rows)
-    return (
-        rest
-        + 3 * len(modifiers.channels)
-        + 4 * len(modifiers.samples)
-        + 5 * len(modifiers.records)
-        + 2 * variations
-    )
 
 
 def convert(document: Any, shape: type[T], kind: str) -> T:

@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
-
-import msgspec
 
 from histinfer.errors import InputError
 from histinfer.io import checks, schema
 from histinfer.io.auxiliary import is_auxiliary
-from histinfer.io.files import FilePath, count_bytes, describe, is_xml, parse_json, read_bytes, read_json
+from histinfer.io.files import FilePath, describe, is_xml, parse_json, read_bytes, read_json
 from histinfer.io.patches import measurement_index, patched
+from histinfer.io.quick import specify_quickly
 from histinfer.model.spec import Specification
 
 Source = FilePath | Mapping[str, Any]
@@ -69,7 +67,9 @@ def specify(
 ) -> Specification:
     """Check one measurement of a workspace, which may lack observations if `blind`. `origin` names it."""
     try:
-        typed = schema.convert(workspace, schema.Workspace, "a pyhf workspace")
+        typed = workspace
+        if not isinstance(typed, schema.Workspace):
+            typed = schema.convert(typed, schema.Workspace, "a pyhf workspace")
         modifiers = checks.check_channels(typed.channels)
         config = typed.measurements[
             measurement_index([m.name for m in typed.measurements], measurement)
@@ -102,10 +102,4 @@ def read_specification(
             apply_patches(read_workspace(source, measurement=measurement), patches, measurement=measurement)
         )
     content = read_bytes(source)
-    # Sound JSON goes straight to records, four times as fast. A string too many may be a repeated key.
-    with suppress(ValueError, RecursionError):
-        workspace = msgspec.json.decode(content, type=schema.Workspace)
-        spec = check(workspace)
-        if count_bytes(content, '"') == 2 * schema.count_strings(workspace, spec.modifiers):
-            return spec
-    return check(_parse(content, source, measurement))
+    return specify_quickly(content, check) or check(_parse(content, source, measurement))

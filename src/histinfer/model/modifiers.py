@@ -12,9 +12,9 @@ import numpy as np
 from histinfer.engine.arrays import Flags, Floats, Indices
 from histinfer.model.records import AnyModifier, Channel, Sample
 
-KINDS = tuple(str(kind.__struct_config__.tag) for kind in get_args(AnyModifier))  # in pyhf's order
+KINDS = tuple(kind.type for kind in get_args(AnyModifier))  # in pyhf's order
 HISTOSYS, LUMI, NORMFACTOR, NORMSYS, SHAPEFACTOR, SHAPESYS, STATERROR = range(len(KINDS))
-_CODES = {kind: code for code, kind in enumerate(get_args(AnyModifier))}
+_CODES = {kind: code for code, kind in enumerate(KINDS)}
 
 
 def _array(values: list[Any], code: str) -> Any:
@@ -68,7 +68,7 @@ class Modifiers:
         # Of each row. Names are numbered as they appear.
         index: dict[str, int] = defaultdict(count().__next__)
         self.name = _array([index[record.name] for record in records], "q")
-        self.kind = np.frombuffer(bytes([_CODES[type(record)] for record in records]), np.uint8)
+        self.kind = np.frombuffer(bytes([_CODES[record.type] for record in records]), np.uint8)
         self.sample = np.repeat(np.arange(len(self.samples)), [len(s.modifiers) for s in self.samples])
         self.twin = self._twins(len(index))
 
@@ -78,18 +78,18 @@ class Modifiers:
         self.size, self.offset = self._sizes()
 
         # Of the rows of one type.
-        self.normsys, factors = self._data(self.kind == NORMSYS)
+        self.normsys, factors = self.data_of(self.kind == NORMSYS)
         self.hi, self.lo = _array([f.hi for f in factors], "d"), _array([f.lo for f in factors], "d")
-        rows, templates = self._data(self.kind == HISTOSYS)
+        rows, templates = self.data_of(self.kind == HISTOSYS)
         self.hi_data = Binned.of(rows, [template.hi_data for template in templates])
         self.lo_data = Binned.of(rows, [template.lo_data for template in templates])
-        self.errors = Binned.of(*self._data(self.kind >= SHAPESYS))
+        self.errors = Binned.of(*self.data_of(self.kind >= SHAPESYS))
 
     def kind_and_size(self, name: str) -> tuple[str, int]:
         index = self.index[name]
         return KINDS[self.kind[self.first[index]]], int(self.size[index])
 
-    def _data(self, chosen: Flags) -> tuple[Indices, list[Any]]:
+    def data_of(self, chosen: Flags) -> tuple[Indices, list[Any]]:
         return np.flatnonzero(chosen), [record.data for record in compress(self.records, chosen.tobytes())]
 
     def _twins(self, n_names: int) -> Indices:

@@ -1,5 +1,7 @@
 """pyhf's JSON format as typed records."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 
@@ -9,6 +11,10 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 class Modifier(Record, frozen=True, tag_field="type"):
     name: str
+    type: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.type = cls.__name__.lower()
 
 
 class Factors(Record, frozen=True):
