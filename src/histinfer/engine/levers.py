@@ -59,7 +59,7 @@ class Lever(NamedTuple):
     shares: tuple[float, ...]  # of the bin's rate, to start from; 0 stands for one standard deviation
     rare_shares: tuple[float, ...]  # those that seldom pay, for observed and Asimov data
     side: int = 1  # the sign of B
-    valleys: int = 1  # the pulls that each lead into it
+    valleys: int = 1  # the pulls that each lead into it; this enters the chunk size, and so the store's keys
 
 
 def find_levers(m: Arrays, yields: Callable[[Floats], Floats]) -> list[Lever]:

@@ -95,7 +95,7 @@ def derivatives(m: Arrays, w: Point) -> None:
 
 @helper
 def gradient_alone(m: Arrays, w: Point) -> None:
-    """After `rates`: fill `w.gradient` as ∂(Σ r ν)/∂θ, three times as fast as through the Jacobian."""
+    """After `rates`: fill `w.gradient` as ∂(Σ r ν)/∂θ, without forming the Jacobian."""
     set_residuals(m, w)
     histosys_weights(m, w, w.curvature, w.gradient)
     for j in m.pulls:

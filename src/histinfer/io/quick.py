@@ -1,4 +1,4 @@
-"""A sound workspace straight from its JSON text, four times as fast as through dicts.
+"""A sound workspace straight from its JSON text, without the detour through dicts.
 
 It words no fault. Whatever is unusual is left to the reader that does.
 """

@@ -9,7 +9,7 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     """A part of a workspace."""
 
 
-class Modifier(Record, frozen=True, tag_field="type"):
+class Modifier(Record, frozen=True, tag_field="type", tag=str.lower):
     name: str
     type: ClassVar[str]
 
@@ -27,31 +27,31 @@ class Templates(Record, frozen=True):
     lo_data: tuple[float, ...]
 
 
-class NormSys(Modifier, frozen=True, tag="normsys"):
+class NormSys(Modifier, frozen=True):
     data: Factors
 
 
-class HistoSys(Modifier, frozen=True, tag="histosys"):
+class HistoSys(Modifier, frozen=True):
     data: Templates
 
 
-class ShapeSys(Modifier, frozen=True, tag="shapesys"):
+class ShapeSys(Modifier, frozen=True):
     data: list[float]
 
 
-class StatError(Modifier, frozen=True, tag="staterror"):
+class StatError(Modifier, frozen=True):
     data: list[float]
 
 
-class NormFactor(Modifier, frozen=True, tag="normfactor"):
+class NormFactor(Modifier, frozen=True):
     data: None
 
 
-class ShapeFactor(Modifier, frozen=True, tag="shapefactor"):
+class ShapeFactor(Modifier, frozen=True):
     data: None
 
 
-class Lumi(Modifier, frozen=True, tag="lumi"):
+class Lumi(Modifier, frozen=True):
     data: None
 
 

@@ -151,11 +151,10 @@ class _Band:
         stock = Stock(analysis.runner, analysis.model, BandJob(analysis.profile.theta(0), self.reach))
         count, rough = float(options.toys or 1000), np.empty(0)
         while True:
-            done = len(stock.chunks) if len(rough) else 0
             grow([(stock, count)])
             new = (
                 _rough_limits(c["log_profile"], self.reach, self.prior, options.cl)
-                for c in stock.chunks[done:]
+                for c in stock.chunks[len(rough) // stock.job.size :]
             )
             rough = np.concatenate([rough, *map(np.log, new)])
             excess = _quantile_errors(rough).max() / (0.7 * self.goal)

@@ -19,12 +19,13 @@ def _data_names(model: Model) -> list[Datum]:
     counts = [
         ("count", name, i) for name, bins in model.channels.items() for i in range(bins.stop - bins.start)
     ]
-    normal, poisson = (np.isfinite(model.parameters.table[column]).tolist() for column in ("sigma", "factor"))
+    constrained = set(model.parameters.constrained().tolist())
+    poisson = set(model.likelihood.poissons["parameter"].tolist())
     return counts + [
-        ("poisson" if poisson[j] else "normal", name, j - place.start)
+        ("poisson" if j in poisson else "normal", name, j - place.start)
         for name, place in model.parameters.places.items()
         for j in range(place.start, place.stop)
-        if normal[j] or poisson[j]
+        if j in constrained
     ]
 
 
